@@ -1,0 +1,3 @@
+"""Bayesian inverse problems and data assimilation, on a laptop or a cluster."""
+
+from dawf.core.errors import DawfWarning as DawfWarning

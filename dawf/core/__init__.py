@@ -1,0 +1,1 @@
+"""The protocols, batching, randomness and errors that every layer shares."""
