@@ -1,0 +1,46 @@
+"""Checks of a model's input, cheap enough to run on every solve."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dawf.core.arrays import Array, finite_array
+from dawf.core.errors import InputError
+
+
+def count(value: Any, what: str, *, limit: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= limit:
+        raise InputError(f"{what} must be a whole number from 1 to {limit:,}, not {value!r}.")
+    return int(value)
+
+
+def finite_view(value: ArrayLike, what: str) -> Array:
+    """Like `finite_array`, but with no copy of an array that the compiled loops can take."""
+    if type(value) is np.ndarray and value.dtype == np.float64 and np.isfinite(value).all():
+        # Numba compiles each loop anew for read-only and for unaligned arrays.
+        return value if value.flags.carray else value.copy()
+    return finite_array(value, what)
+
+
+def coefficient_array(value: ArrayLike, what: str, size: int) -> Array:
+    """Finite coefficients of shape (..., size)."""
+    array = finite_view(value, what)
+    if array.shape[-1:] != (size,):
+        raise InputError(
+            f"The last axis of {what} must hold the {size} coefficients of the basis, "
+            f"but the shape is {array.shape}."
+        )
+    return array
+
+
+def velocity_array(value: ArrayLike, what: str) -> Array:
+    """Finite velocity fields of shape (..., 2, n, n)."""
+    array = finite_view(value, what)
+    if array.ndim < 3 or array.shape[-3] != 2 or not 0 < array.shape[-2] == array.shape[-1]:
+        raise InputError(
+            f"{what} must hold two components on a square grid, with shape (..., 2, n, n), "
+            f"but the shape is {array.shape}."
+        )
+    return array

@@ -1,0 +1,55 @@
+"""FFTW plans that round alike in every process, and the work arrays that they run on."""
+
+import threading
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Literal, TypeVar
+
+import numpy as np
+import pyfftw
+
+from dawf.core.arrays import Array
+
+Workspace = TypeVar("Workspace")
+
+# Rows a power of two apart would all fall in the same few sets of the cache.
+ROW_PADDING = 2
+
+_planning = threading.Lock()
+_this_thread = threading.local()
+
+
+def work_array(members: int, rows: int, columns: int) -> Array:
+    """Complex zeros with padded rows, aligned so that FFTW always picks the same vector code."""
+    return pyfftw.zeros_aligned((members, rows, columns + ROW_PADDING), np.complex128, n=64)
+
+
+def plan(
+    source: Array, target: Array, *, axis: int, direction: Literal["FORWARD", "BACKWARD"]
+) -> Callable[[], None]:
+    """A call that writes the unnormalised transform of `source` to `target`, and keeps `source`."""
+    with _planning:
+        # Even FFTW_ESTIMATE takes a plan that other code found by timing, if there is one.
+        wisdom = pyfftw.export_wisdom()
+        pyfftw.forget_wisdom()
+        try:
+            transform = pyfftw.FFTW(
+                source, target, (axis,), f"FFTW_{direction}", ("FFTW_ESTIMATE",), threads=1
+            )
+        finally:
+            pyfftw.forget_wisdom()
+            pyfftw.import_wisdom(wisdom)
+    return transform.execute
+
+
+def workspace(build: Callable[..., Workspace], *sizes: int) -> Workspace:
+    """This thread's own `build(*sizes)`, made on first use.
+
+    Plans and work arrays live here and not in the models, which can therefore be pickled and be
+    shared between threads. A copy that arrives with each task finds its plans ready.
+    """
+    try:
+        recent = _this_thread.recent
+    except AttributeError:
+        recent = _this_thread.recent = lru_cache(maxsize=32)(lambda build, *sizes: build(*sizes))
+    return recent(build, *sizes)

@@ -1,0 +1,38 @@
+"""What can be observed of a flow, as functions of its coefficients (..., size)."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dawf.core.arrays import Array, positive_number
+from dawf.core.errors import InputError
+from dawf.models.checks import coefficient_array
+from dawf.models.fourier_basis import FourierBasis, grid_size
+
+
+class GridVelocity:
+    """Both components of the velocity at the points of a uniform grid: (..., 2, n, n)."""
+
+    def __init__(self, *, basis: FourierBasis, n: int) -> None:
+        self.basis = basis
+        self.n = grid_size(n)
+
+    def __call__(self, coefficients: ArrayLike) -> Array:
+        return self.basis.velocity(coefficients, self.n)
+
+
+class LowModes:
+    """The coefficients with |k| < `below`. `indices` gives their places in the basis."""
+
+    def __init__(self, *, basis: FourierBasis, below: float) -> None:
+        self.basis = basis
+        self.below = positive_number(below, "below")
+        if not 1 < self.below <= basis.kmax + 1:
+            raise InputError(
+                f"below must be over 1, the lowest |k|, and at most kmax + 1 = {basis.kmax + 1} "
+                f"for the basis to hold every mode under it, not {below!r}."
+            )
+        self.indices = np.flatnonzero(np.sqrt((basis.wavenumbers**2).sum(axis=1)) < self.below)
+
+    def __call__(self, coefficients: ArrayLike) -> Array:
+        checked = coefficient_array(coefficients, "coefficients", self.basis.size)
+        return checked.take(self.indices, axis=-1)
