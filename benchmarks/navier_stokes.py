@@ -86,9 +86,8 @@ def main() -> None:
     print("grid kmax       exponax          dawf  ratio  difference")
     ratios = [compare(n) for n in GRIDS]
     mean, least = geometric_mean(ratios), min(ratios)
-    print(
-        f"geometric mean {mean:.2f} (target {TARGET_MEAN}), least {least:.2f} (target {TARGET_LEAST})"
-    )
+    print(f"geometric mean {mean:.2f} (target {TARGET_MEAN})")
+    print(f"least {least:.2f} (target {TARGET_LEAST})")
 
     print("\nµs per member for the forcing problem: kmax=15, 10 steps, 32² points")
     print("members  evolve  evolve + GridVelocity")

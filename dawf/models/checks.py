@@ -4,6 +4,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numba import njit
 from numpy.typing import ArrayLike
 
 from dawf.core.arrays import Array, finite_array
@@ -18,10 +19,23 @@ def count(value: Any, what: str, *, limit: int) -> int:
 
 def finite_view(value: ArrayLike, what: str) -> Array:
     """Like `finite_array`, but with no copy of an array that the compiled loops can take."""
-    if type(value) is np.ndarray and value.dtype == np.float64 and np.isfinite(value).all():
-        # Numba compiles each loop anew for read-only and for unaligned arrays.
-        return value if value.flags.carray else value.copy()
+    # Numba would compile each loop anew for a strided, unaligned or read-only array.
+    if (
+        type(value) is np.ndarray
+        and value.dtype == np.float64
+        and value.flags.carray
+        and _all_finite(value.ravel())
+    ):
+        return value
     return finite_array(value, what)
+
+
+@njit(nogil=True, cache=True)
+def _all_finite(values: Array) -> bool:
+    finite = True
+    for i in range(len(values)):
+        finite &= abs(values[i]) < np.inf
+    return finite
 
 
 def coefficient_array(value: ArrayLike, what: str, size: int) -> Array:

@@ -11,22 +11,23 @@ import pyfftw
 from dawf.core.arrays import Array
 
 Workspace = TypeVar("Workspace")
-
-# Rows a power of two apart would all fall in the same few sets of the cache.
-ROW_PADDING = 2
+Stage = Callable[[], None]
+"""One pass over work arrays, with its arguments already bound."""
 
 _planning = threading.Lock()
 _this_thread = threading.local()
 
 
 def work_array(members: int, rows: int, columns: int) -> Array:
-    """Complex zeros with padded rows, aligned so that FFTW always picks the same vector code."""
-    return pyfftw.zeros_aligned((members, rows, columns + ROW_PADDING), np.complex128, n=64)
+    """Complex zeros, aligned so that FFTW always picks the same code. Rows may be padded."""
+    # Rows a multiple of 1 KiB apart would all fall in the same few sets of the cache.
+    padded = columns if columns % 64 else columns + 2
+    return pyfftw.zeros_aligned((members, rows, padded), np.complex128, n=64)
 
 
 def plan(
     source: Array, target: Array, *, axis: int, direction: Literal["FORWARD", "BACKWARD"]
-) -> Callable[[], None]:
+) -> Stage:
     """A call that writes the unnormalised transform of `source` to `target`, and keeps `source`."""
     with _planning:
         # Even FFTW_ESTIMATE takes a plan that other code found by timing, if there is one.

@@ -12,7 +12,7 @@ from dawf.models.spectrum import half_plane, velocity_amplitudes
 from dawf.models.synthesis import synthesize
 
 MAX_KMAX = 1024
-MAX_GRID = 8192
+MAX_GRID = 4096
 KINDS = ("cos", "sin")
 
 

@@ -18,7 +18,7 @@ class NavierStokes:
     """du + (viscosity·Au + B(u, u)) dt = forcing dt + dW, in the modes of a `FourierBasis`.
 
     `forcing` is a steady force: coefficients (size,), or a field (2, n, n) with no uniform part.
-    `nonlinear=False` drops B, which leaves independent modes.
+    `nonlinear=False` drops B, which leaves independent modes. The settings are fixed once built.
     """
 
     def __init__(
@@ -86,13 +86,13 @@ class NavierStokes:
         for start in range(0, members, self._advection.block):
             block = slice(start, start + self._advection.block)
             force = self._force(None if paths is None else _rows(paths, block))
-            if mean_flow is None:
-                self._stepper.march(_rows(initial, block), outputs, term, force, out[block])
-                continue
-            frame = DriftingFrame(self.basis, _rows(mean_flow, block))
-            felt = frame.felt_force(force, self.dt)
+            frame = (
+                None if mean_flow is None else DriftingFrame(self.basis, _rows(mean_flow, block))
+            )
+            felt = frame.felt_force(force, self.dt) if frame else force
             self._stepper.march(_rows(initial, block), outputs, term, felt, out[block])
-            frame.to_fixed_frame(out[block], outputs.times)
+            if frame:
+                frame.to_fixed_frame(out[block], outputs.times)
         return out
 
     def _paths(self, wiener: ArrayLike, members: int, outputs: Schedule) -> Array:

@@ -80,19 +80,20 @@ class ExponentialRK2:
     ) -> None:
         """Fill `out` (member, time, size), starting from `initial` (member or 1, size)."""
         members, _, size = out.shape
-        state, aside, first, second = np.zeros((4, members, size))
+        state, first, second = np.zeros((3, members, size))
         state[:] = initial
         bound = _norms(state)
 
-        def advance(target: Array, bound: Array, weights: Array, step: int, span: float) -> None:
-            _predict(state, first, force(step, span), weights, span, target, bound)
+        def advance(state: Array, bound: Array, weights: Array, step: int, span: float) -> Array:
+            _predict(state, first, force(step, span), weights, span, bound)
             if term:
-                term(target, second)
-            if not _correct(target, first, second, weights, bound):
+                term(state, second)
+            if not _correct(state, first, second, weights, bound):
                 raise SolveFailed(
                     f"The solution blew up by time {step * self.dt + span:g}: "
                     f"dt={self.dt:g} is too long a step for this flow. Lower dt."
                 )
+            return state
 
         last = max(schedule.outputs)
         for step in range(last + 1):
@@ -100,12 +101,13 @@ class ExponentialRK2:
                 term(state, first)
             for place, time_left in schedule.outputs.get(step, ()):
                 if time_left:
-                    # A short step to the side, so that the other outputs do not depend on this one.
-                    advance(aside, bound.copy(), _weights(self.symbol, time_left), step, time_left)
-                out[:, place] = aside if time_left else state
+                    # A short step on a copy, so that the other outputs do not depend on this one.
+                    weights = _weights(self.symbol, time_left)
+                    out[:, place] = advance(state.copy(), bound.copy(), weights, step, time_left)
+                else:
+                    out[:, place] = state
             if step < last:
-                advance(aside, bound, self._weights, step, self.dt)
-                state, aside = aside, state
+                advance(state, bound, self._weights, step, self.dt)
 
 
 def _weights(symbol: Array, span: float) -> Array:
@@ -136,15 +138,14 @@ def _norms(state: Array) -> Array:
 
 @njit(nogil=True, cache=True)
 def _predict(
-    state: Array, first: Array, force: Array, weights: Array, span: float, out: Array, bound: Array
+    state: Array, first: Array, force: Array, weights: Array, span: float, bound: Array
 ) -> None:
-    """The exponential Euler step. It also raises `bound` by what the force can add."""
+    """The exponential Euler step, in place. It also raises `bound` by what the force can add."""
     decay, gain = weights[0], weights[1]
     for member in range(len(state)):
         u, tendency, push = state[member], first[member], force[member % len(force)]
-        predicted = out[member]
         for i in range(len(u)):
-            predicted[i] = decay[i] * u[i] + gain[i] * (tendency[i] + push[i])
+            u[i] = decay[i] * u[i] + gain[i] * (tendency[i] + push[i])
         bound[member] += span * _norm(push)
 
 
