@@ -1,3 +1,6 @@
 """Bayesian inverse problems and data assimilation, on a laptop or a cluster."""
 
-from dawf.core.errors import DawfWarning as DawfWarning
+import lazy_loader
+
+# The public names are listed in __init__.pyi, and imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

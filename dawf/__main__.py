@@ -1,0 +1,3 @@
+from dawf.app.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Places to run tasks. They know nothing of mathematics."""

@@ -1,0 +1,59 @@
+"""A Dask cluster on this machine that nobody else can use."""
+
+import logging
+import os
+import sys
+import tempfile
+import types
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest import mock
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster
+
+LOOPBACK = "127.0.0.1"
+CONFIG = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    # A solver may start processes of its own, and hold the GIL for as long as it likes.
+    "distributed.worker.daemon": False,
+    "distributed.scheduler.worker-ttl": None,
+    # Sampling the stacks of the workers takes the GIL from them a hundred times a second.
+    "distributed.worker.profile.enabled": False,
+}
+
+
+@contextmanager
+def local_client(workers: int | None, tasks: int) -> Iterator[Client]:
+    """By default a worker for each core that this process may use, but no more than `tasks`."""
+    with (
+        tempfile.TemporaryDirectory(prefix="dawf-", ignore_cleanup_errors=True) as scratch,
+        dask.config.set(CONFIG),
+        mock.patch.dict(os.environ),  # Dask sets the variables for its workers in this process too
+        _main_module_hidden(),
+        LocalCluster(
+            n_workers=workers or min(CPU_COUNT, tasks),
+            threads_per_worker=1,
+            memory_limit=0,
+            host=LOOPBACK,
+            security=True,  # other users of the machine can reach loopback too
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0", "dashboard": False},
+            local_directory=scratch,
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@contextmanager
+def _main_module_hidden() -> Iterator[None]:
+    """Else every new worker runs the user's script again. Its functions travel by value."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main

@@ -1,0 +1,1 @@
+"""Tempered Markov chain Monte Carlo."""

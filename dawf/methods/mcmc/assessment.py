@@ -1,0 +1,167 @@
+"""Whether a sampler's result can be trusted and, if not, what to change."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from dawf.core.arrays import Array
+from dawf.core.protocols import Tables, Verdict
+from dawf.stats.convergence import diagnose
+from dawf.stats.evidence import stepping_stone
+
+MAX_R_HAT = 1.05
+MIN_ESS = 400
+MIN_SWAP_RATE = 0.3
+MAX_EVIDENCE_ERROR = 0.5
+
+# These bound the time and memory of the diagnostics, however large the run.
+CHECKED_PER_VARIABLE = 64
+CHECKED_DRAWS = 100_000
+READ_BYTES = 2**25
+
+
+def convergence(
+    verdict: Verdict, result: Tables, suspicion: Mapping[str, Array], settings: dict[str, Any]
+) -> None:
+    """Diagnose the stored draws. `suspicion` is the streamed R-hat of every value."""
+    columns = {"misfit": _read(result["sample_stats"]["misfit"], np.zeros(1, int))[..., 0]}
+    for name, draws in result["posterior"].data_vars.items():
+        chosen = _choose_columns(suspicion[str(name)].ravel())
+        for index, column in zip(chosen, np.moveaxis(_read(draws, chosen), -1, 0), strict=True):
+            place = [int(i) for i in np.unravel_index(index, draws.shape[2:])]
+            if np.isfinite(column).all() and np.ptp(column) > 0:  # else fixed, or masked
+                columns[f"{name}{place or ''}"] = column
+    moved = len(columns) > 1
+    if np.ptp(columns["misfit"]) == 0 and moved:
+        del columns["misfit"]
+    table = pd.DataFrame(diagnose(np.stack(list(columns.values()), axis=-1)), list(columns))
+    verdict.tables["diagnostics"] = xr.Dataset.from_dataframe(table.rename_axis("quantity"))
+
+    if not moved or table["r_hat"].isna().all():
+        verdict.warnings.append(
+            "The chains have too few distinct draws to be judged. Raise `draws` and `warmup`."
+        )
+        return
+    worst = {"r_hat": table["r_hat"].idxmax()} | table[["ess_bulk", "ess_tail"]].idxmin().to_dict()
+    r_hat, bulk, tail = (table.at[row, column] for column, row in worst.items())
+    verdict.summary += [
+        f"R-hat: at most {r_hat:.3f} ({worst['r_hat']})",
+        f"ESS: at least {bulk:.0f} in the bulk ({worst['ess_bulk']}), "
+        f"{tail:.0f} in the tails ({worst['ess_tail']})",
+    ]
+    if r_hat > MAX_R_HAT:
+        verdict.warnings.append(
+            f"The chains disagree: R-hat is {r_hat:.2f} for {worst['r_hat']}. {_remedy(settings)}"
+        )
+    elif (ess := min(bulk, tail)) < MIN_ESS:
+        draws = settings["draws"] * math.ceil(1.25 * MIN_ESS / ess)
+        verdict.warnings.append(
+            f"The effective sample size is only {ess:.0f}, and {MIN_ESS} is needed. "
+            f"Raise `draws` to about {draws}; a stored run carries on from where it ended."
+        )
+
+
+def moves(verdict: Verdict, result: Tables, settings: dict[str, Any]) -> None:
+    """Acceptance and, with a ladder, swaps and the evidence."""
+    ladder = result["ladder"]
+    coldest = ladder.isel(rung=-1).mean()
+    verdict.summary.append(
+        f"Acceptance: {float(coldest['acceptance']):.0%} at step {float(coldest['step']):.2g}, "
+        f"about the {settings['reference']} reference"
+    )
+    if "swap_rate" not in ladder:
+        return
+    rates, trips = ladder["swap_rate"].values, int(ladder["round_trips"].sum())
+    barrier = (1 - rates).sum(axis=1).mean()
+    verdict.summary.append(
+        f"Swaps: {rates.min():.0%} to {rates.max():.0%} accepted, {trips} round trips, "
+        f"summed rejection {barrier:.2f}"
+    )
+    if (lowest := rates.mean(axis=0).min()) < MIN_SWAP_RATE:
+        rungs = max(math.ceil(2 * barrier) + 1, 2 * settings["temperatures"])
+        verdict.warnings.append(
+            f"The ladder is too short: one swap is rejected {1 - lowest:.0%} of the time, so modes "
+            f"may be missed and the evidence may be off. Raise `temperatures` to about {rungs}."
+        )
+    elif trips < settings["chains"]:
+        verdict.warnings.append(
+            f"Only {trips} states crossed the ladder and came back, so modes may be missed and "
+            "the evidence may be off. Raise `draws`."
+        )
+    _evidence(verdict, result, settings)
+
+
+def solves(
+    verdict: Verdict, result: Tables, health: dict[str, Any], in_posterior: int, repeats: bool
+) -> None:
+    verdict.summary.append(
+        f"Solves: {health['solves']:,}, of which {health['failed_solves']:,} failed"
+    )
+    if in_posterior:
+        verdict.warnings.append(
+            f"{in_posterior:,} proposals for the posterior were rejected because the solve failed "
+            f"({result['failures']['message'].values[-1]}). The posterior leaves out such inputs. "
+            "If they are plausible, mend the model: the group `failed_inputs` has some."
+        )
+    if not repeats:
+        verdict.warnings.append(
+            "The model gave two answers for one input, so this run cannot be reproduced. If it "
+            "is stochastic, give it an `rng` argument and draw from that."
+        )
+
+
+def _evidence(verdict: Verdict, result: Tables, settings: dict[str, Any]) -> None:
+    ladder = result["ladder"]
+    energy = _read(result["sample_stats"]["energy"], np.arange(settings["temperatures"]))
+    log_evidence, error = stepping_stone(energy, ladder["beta"].values)
+    # The hottest rung keeps a fresh draw unless its likelihood is zero, so its acceptance rate is
+    # the mass of the prior that the ladder covers.
+    covered = ladder["acceptance"].values[:, 0].mean()
+    tries = settings["chains"] * settings["draws"] * settings["thin"]
+    with np.errstate(divide="ignore"):
+        log_evidence += np.log(covered)
+        error = np.hypot(error, np.sqrt((1 - covered) / (covered * tries)))
+    verdict.tables["evidence"] = xr.Dataset(
+        {"log_evidence": log_evidence, "log_evidence_se": error}
+    )
+    verdict.summary.append(f"Log evidence: {log_evidence:.3f} ± {error:.3f}")
+    if error > MAX_EVIDENCE_ERROR:
+        verdict.warnings.append(
+            f"The log evidence is uncertain by {error:.1f}. Raise `draws` and `temperatures`."
+        )
+
+
+def _remedy(settings: dict[str, Any]) -> str:
+    advice = "Raise `draws` and `warmup`."
+    if settings["reference"] == "prior":
+        advice += " Informative data call for a `reference`, learnt or supplied."
+    if settings["temperatures"] == 1:
+        advice += " If the posterior may have several modes, set `temperatures` to 8 or more."
+    return advice
+
+
+def _choose_columns(suspicion: Array) -> Array:
+    """All of a small variable. Of a large one, the values that look worst and an even spread."""
+    if suspicion.size <= CHECKED_PER_VARIABLE:
+        return np.arange(suspicion.size)
+    half = CHECKED_PER_VARIABLE // 2
+    worst = np.argsort(-suspicion, kind="stable")[:half]
+    return np.union1d(worst, np.linspace(0, suspicion.size - 1, half).astype(int))
+
+
+def _read(draws: xr.DataArray, columns: Array) -> Array:
+    """Some flat columns as (chain, draw, column), read a piece at a time and thinned if many."""
+    chains, length = draws.shape[:2]
+    stride = math.ceil(chains * length / max(CHECKED_DRAWS, 100 * chains))
+    piece = stride * max(1, READ_BYTES * length // (stride * max(1, draws.nbytes)))
+    pieces = [
+        draws.variable[:, first : first + piece : stride].values.reshape(
+            chains, -1, math.prod(draws.shape[2:])
+        )[..., columns]
+        for first in range(0, length, piece)
+    ]
+    return np.concatenate(pieces, axis=1)

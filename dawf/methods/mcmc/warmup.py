@@ -1,0 +1,59 @@
+"""What adapts during warm-up, and when. Everything happens at step numbers fixed in advance."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dawf.core.arrays import Array
+
+WINDOW = 10  # steps between adaptations
+GAIN = 1.5
+SMALLEST_STEP = 1e-12
+
+# Shares of the warm-up.
+ANNEALED_BY = 0.5
+LADDER_FIXED_BY = 0.8
+FRAMES_FIXED_BY = 0.9
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    size: int
+    learns: bool
+    """Whether the chain learns its own reference, and so anneals."""
+    hottest: float
+    """An inverse temperature at which the likelihood hardly matters."""
+
+    @cached_property
+    def annealed_at(self) -> int:
+        return self._at(ANNEALED_BY) if self.learns else 0
+
+    def annealing(self, step: int) -> float:
+        """The factor on every inverse temperature: it rises geometrically to 1."""
+        return self.hottest ** (1 - step / self.annealed_at) if step < self.annealed_at else 1.0
+
+    @cached_property
+    def ladder_moves(self) -> set[int]:
+        """Short rounds get the ladder roughly right, and longer ones refine it."""
+        begin = ANNEALED_BY if self.learns else 0
+        return {self._at(begin + (LADDER_FIXED_BY - begin) * (n / 10) ** 2) for n in range(1, 11)}
+
+    def refits(self, step: int) -> bool:
+        interval = WINDOW * max(2, self.size // 2)
+        return self.learns and step % interval == 0 and step <= self._at(FRAMES_FIXED_BY)
+
+    def memory(self, step: int) -> float:
+        """How many past steps a learnt reference rests on. It forgets while the target moves."""
+        short = max(self.steps / 25, 10 * self.size)
+        return short + max(0, step - self.annealed_at) * 0.75
+
+    def tune(self, step_size: Array, excess_acceptance: Array, step: int) -> Array:
+        """Robbins-Monro. The gain stays high while the target moves, then falls."""
+        settled = max(0, step - self._at(FRAMES_FIXED_BY if self.learns else LADDER_FIXED_BY))
+        gain = GAIN / (1 + settled / (2 * WINDOW))
+        return (step_size * np.exp(gain * excess_acceptance)[:, None]).clip(SMALLEST_STEP, 1)
+
+    def _at(self, share: float) -> int:
+        return WINDOW * round(share * self.steps / WINDOW)

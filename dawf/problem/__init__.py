@@ -1,0 +1,1 @@
+"""What is asked: priors, noise and problems."""

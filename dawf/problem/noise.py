@@ -1,0 +1,87 @@
+"""The Gaussian likelihood of data, some of which may be missing."""
+
+import math
+
+import numpy as np
+import scipy.linalg
+
+from dawf.core.arrays import Array
+from dawf.core.compiled import compiled
+from dawf.core.errors import InputError, unknown_name
+from dawf.problem.covariance import cholesky
+from dawf.problem.priors.base import Prior
+from dawf.problem.priors.gaussian import Gaussian, broadcast
+
+
+def check_noise(noise: Gaussian, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """The flat mean and standard deviation of noise that suits data of this shape."""
+    if not isinstance(noise, Gaussian):
+        raise InputError("`noise` must be a dawf.Gaussian, such as dawf.Gaussian(sd=0.1).")
+    if noise.cov is None:
+        mean, sd = broadcast({"mean": noise.mean, "sd": noise.sd}, "the noise", shape)
+        if not sd.all():
+            raise InputError("The noise must have a positive `sd` for every value of the data.")
+        return mean.ravel(), sd.ravel()
+    if len(noise.cov) != math.prod(shape):
+        raise InputError(
+            f"The noise `cov` has shape {noise.cov.shape}, but there are {math.prod(shape)} data."
+        )
+    if cholesky(noise.cov) is None:
+        raise InputError("The noise `cov` is not positive definite: it is singular.")
+    return noise.mean.ravel(), noise.sd.ravel()
+
+
+class GaussianMisfit:
+    """The negative log-likelihood with its normalising constant, which the evidence needs."""
+
+    def __init__(self, noise: Gaussian, data: Array, prior: Prior) -> None:
+        mean, sd = check_noise(noise, data.shape)
+        self.present = np.flatnonzero(~np.isnan(data))
+        self.complete = self.present.size == data.size
+        self.data = (data.ravel() - mean)[self.present]
+        self.weight = 1 / sd[self.present]
+        self.factor = self.level = None
+        if noise.cov is not None:
+            self.factor = cholesky(noise.cov[np.ix_(self.present, self.present)])
+        if noise.sd_name:
+            self.level = _find_level(noise.sd_name, prior, data.shape)[self.present]
+        scales = sd[self.present] if self.factor is None else np.diag(self.factor)
+        self.constant = float(np.log(scales * math.sqrt(2 * math.pi)).sum())
+
+    def __call__(self, predicted: Array, parameters: Array) -> Array:
+        """`predicted` is (member, *data.shape), and `parameters` is (member, flat)."""
+        predicted = predicted.reshape(len(predicted), -1)
+        if not self.complete:
+            predicted = predicted.take(self.present, axis=1)
+        if self.factor is not None:
+            residual = (predicted - self.data).T
+            white = scipy.linalg.solve_triangular(
+                self.factor, residual, lower=True, check_finite=False
+            )
+            return (white**2).sum(axis=0) / 2 + self.constant
+        if self.level is not None:
+            sd = parameters[:, self.level]
+            return (((predicted - self.data) / sd) ** 2 / 2 + np.log(sd)).sum(1) + self.constant
+        return _weighted_squares(predicted, self.data, self.weight, self.constant)
+
+
+def _find_level(name: str, prior: Prior, shape: tuple[int, ...]) -> Array:
+    """For each datum, where its standard deviation lies in the flat parameter."""
+    if name not in prior.layout.spans:
+        raise InputError(unknown_name("parameter for the noise `sd`:", name, prior.layout.spans))
+    places = prior.layout.split(np.arange(prior.layout.size))[name]
+    extremes = prior.transform(np.outer([-4.0, 4.0], np.ones(prior.size)))
+    if (extremes[:, places] < 0).any():
+        raise InputError(f"{name!r} is the noise `sd`, so its prior must keep it positive.")
+    return broadcast({name: places}, "the noise", shape)[0].ravel()
+
+
+@compiled
+def _weighted_squares(predicted: Array, data: Array, weight: Array, constant: float) -> Array:
+    misfit = np.empty(len(predicted))
+    for member in range(len(predicted)):
+        total = 0.0
+        for i in range(data.size):
+            total += ((predicted[member, i] - data[i]) * weight[i]) ** 2
+        misfit[member] = total / 2 + constant
+    return misfit

@@ -1,0 +1,1 @@
+"""Priors, each a map from white noise to the parameter."""

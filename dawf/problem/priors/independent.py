@@ -1,0 +1,50 @@
+"""Several named parameters."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dawf.core.arrays import Array
+from dawf.core.errors import InputError
+from dawf.core.variables import Layout, Variable, check_name
+from dawf.problem.priors.base import ArrayPrior, Prior
+from dawf.problem.priors.marginal import as_prior
+
+
+class Independent(Prior):
+    """Named parameters, each a SciPy distribution or a dawf prior. The model gets a mapping.
+
+    The white coordinates are those of the parts, in order. The variables of a nested Independent
+    are named "outer.inner".
+    """
+
+    def __init__(self, parts: Mapping[str, Any]) -> None:
+        if not isinstance(parts, Mapping) or not parts:
+            raise InputError("Independent takes a mapping from names to priors, with at least one.")
+        self.parts = {check_name(name): as_prior(part, name) for name, part in parts.items()}
+        variables: dict[str, Variable] = {}
+        for name, part in self.parts.items():
+            for inner, variable in part.layout.variables.items():
+                full_name = name if isinstance(part, ArrayPrior) else f"{name}.{inner}"
+                if full_name in variables:
+                    raise InputError(f"Two parameters are named {full_name!r}.")
+                variables[full_name] = variable
+        self.layout = Layout(variables)
+        self.size = sum(part.size for part in self.parts.values())
+        self._white = self._spans([part.size for part in self.parts.values()])
+        self._flat = self._spans([part.layout.size for part in self.parts.values()])
+
+    def transform(self, white: Array) -> Array:
+        pieces = [part.transform(white[:, span].copy()) for _, part, span in self._white]
+        return np.concatenate(pieces, axis=1)
+
+    def unpack(self, flat: Array) -> dict[str, Any]:
+        return {name: part.unpack(flat[..., span]) for name, part, span in self._flat}
+
+    def _spans(self, sizes: list[int]) -> list[tuple[str, Prior, slice]]:
+        ends = np.cumsum(sizes).tolist()
+        return [
+            (name, part, slice(end - size, end))
+            for (name, part), size, end in zip(self.parts.items(), sizes, ends, strict=True)
+        ]

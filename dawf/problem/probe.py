@@ -1,0 +1,117 @@
+"""A few solves before a run: does the model work, what does it return, and is it the same one?"""
+
+import traceback
+from collections.abc import Mapping
+
+import numpy as np
+
+from dawf.core.arrays import Array
+from dawf.core.errors import InputError, ModelError, unknown_name
+from dawf.core.protocols import State
+from dawf.core.randomness import Purpose, generator
+from dawf.core.variables import Variable
+from dawf.problem.inverse import Evaluation, InverseProblem
+
+WANTED = 3
+MAX_TRIES = 200
+SAME = 1e-7  # another CPU or library version rounds differently, and may carry on
+
+
+class Probe:
+    """The problem at the first few prior draws where it has a likelihood."""
+
+    def __init__(self, problem: InverseProblem, seed: int) -> None:
+        self.problem, self.seed, self.solves = problem, seed, 0
+        self.found: dict[int, Evaluation] = {}
+        error = None
+        for attempt in range(MAX_TRIES):
+            evaluation = self._evaluate(attempt)
+            error = error or evaluation.errors.get(0)
+            if np.isfinite(evaluation.misfit[0]):
+                self.found[attempt] = evaluation
+            if len(self.found) == WANTED:
+                break
+        if not self.found:
+            raise ModelError(fails_everywhere(problem, error, MAX_TRIES))
+
+        attempt, first = next(iter(self.found.items()))
+        self.repeats = np.array_equal(self._evaluate(attempt).output, first.output, equal_nan=True)
+        self.derived = problem.labelled(
+            {name: Variable(values.shape[1:]) for name, values in first.derived.items()}
+        )
+        self._check_names()
+
+    @property
+    def misfit_spread(self) -> float:
+        """Roughly how much the log-likelihood varies over the prior."""
+        return float(np.ptp([each.misfit[0] for each in self.found.values()]))
+
+    def fingerprint(self) -> State:
+        problem, found = self.problem, list(self.found.values())
+        rng = generator(self.seed, Purpose.PROBE)
+        drawn = problem.prior.transform(rng.standard_normal((WANTED, problem.prior.size)))
+        parts = {
+            "the parameters' names": np.array(list(problem.parameters.variables)),
+            "the prior": drawn,
+            "the derived outputs": np.array(
+                [f"{name} {each.shape}" for name, each in self.derived.variables.items()], str
+            ),
+            "the model": np.array([self._flatten(each) for each in found]),
+        }
+        if problem.data is not None and (noise := problem.noise):
+            spread = noise.sd if noise.cov is None else rng.standard_normal(noise.size) @ noise.cov
+            parts["the data"] = problem.data[None]
+            parts["the noise"] = np.concatenate([noise.mean.ravel(), spread.ravel()])[None]
+            parts["the noise level's name"] = np.array(noise.sd_name or "")
+        return parts
+
+    def _flatten(self, evaluation: Evaluation) -> Array:
+        return np.concatenate([evaluation.output, *evaluation.derived.values()], axis=None)
+
+    def _evaluate(self, attempt: int) -> Evaluation:
+        self.solves += 1
+        rng = generator(self.seed, Purpose.PROBE, 1, attempt)
+        with np.errstate(all="ignore"):
+            evaluation = self.problem.evaluate(
+                rng.standard_normal((1, self.problem.prior.size)), rng
+            )
+        if not np.isfinite(evaluation.parameters).all():
+            raise InputError("The prior is not finite: a draw from it overflows. Narrow it.")
+        return evaluation
+
+    def _check_names(self) -> None:
+        parameters = self.problem.parameters.variables
+        if twice := parameters.keys() & self.derived.variables.keys():
+            raise InputError(f"{twice.pop()!r} names both a parameter and a derived output.")
+        known = [*parameters, *self.derived.variables, "y"]
+        for name in self.problem.dims:
+            if name not in known:
+                raise InputError(unknown_name("variable in `dims`:", name, known))
+
+
+def fails_everywhere(problem: InverseProblem, error: BaseException | None, tries: int) -> str:
+    opening = f"`{problem.model.role}` gave no likelihood at any of {tries} draws from the prior."
+    if error is None:
+        return f"{opening} It is minus infinity at each. Put hard constraints in the prior."
+    own_frames = error.__traceback__ and error.__traceback__.tb_next
+    report = "".join(traceback.format_exception(type(error), error, own_frames))
+    return f"{opening} The first failure:\n\n{report.rstrip()}"
+
+
+def same(stored: Array, current: Array) -> bool:
+    """Whether two arrays agree. Floats may differ by rounding, judged column by column."""
+    if stored.shape != current.shape:
+        return False
+    if stored.dtype.kind != "f":
+        return np.array_equal(stored, current)
+    finite = np.abs(np.nan_to_num(stored, posinf=0, neginf=0))
+    scale = finite.max(axis=0, initial=0) + SAME * finite.mean()
+    return bool(np.isclose(stored, current, rtol=0, atol=SAME * scale, equal_nan=True).all())
+
+
+def changed_parts(stored: Mapping[str, Array], current: Mapping[str, Array]) -> list[str]:
+    return [
+        name
+        for name in {**stored, **current}
+        if name not in stored or name not in current or not same(stored[name], current[name])
+    ]

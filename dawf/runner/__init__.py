@@ -1,0 +1,1 @@
+"""The one loop: progress, commits, signals and resume, for every method."""

@@ -1,0 +1,1 @@
+"""Mergeable moments, estimators and diagnostics."""

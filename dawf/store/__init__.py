@@ -1,0 +1,1 @@
+"""Where results go: a Zarr store with commits, or memory."""

@@ -1,0 +1,41 @@
+"""Results kept in memory, when there is no store."""
+
+import numpy as np
+import xarray as xr
+
+from dawf.core.protocols import Plan, Records, State, Tables
+from dawf.store.journal import Commit
+
+
+class MemoryWriter:
+    def __init__(self, plan: Plan) -> None:
+        self.series, self.constants = plan.series, plan.constants
+        self.lengths = dict.fromkeys(plan.series, 0)
+        self.arrays = {
+            group: {
+                name: np.empty(series.shape(name, series.length), series.template[name].dtype)
+                for name in series.growing
+            }
+            for group, series in plan.series.items()
+        }
+
+    def append(self, records: Records) -> None:
+        for group, series in self.series.items():
+            self.lengths[group] = series.write(
+                self.arrays[group], self.lengths[group], group, records
+            )
+
+    def commit(self, commit: Commit, state: State, tables: Tables) -> None:
+        self.attrs, self.tables = commit.attrs, tables
+
+    finish = commit
+
+    def result(self) -> xr.DataTree:
+        groups = {"/": xr.Dataset(attrs=self.attrs), **self.constants, **self.tables}
+        for group, (template, *_) in self.series.items():
+            variables = {
+                name: (each.dims, self.arrays[group].get(str(name), each.data), each.attrs)
+                for name, each in template.variables.items()
+            }
+            groups[group] = xr.Dataset(variables).set_coords(list(template.coords))
+        return xr.DataTree.from_dict(groups)

@@ -1,0 +1,120 @@
+"""The white-noise forcing W of 2D Navier–Stokes, from noisy velocities at every time step.
+
+This is section 5 of Hoang, Law and Stuart, "Determining white noise forcing from Eulerian
+observations in the Navier-Stokes equation".
+"""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+import dawf
+from dawf.models import FourierBasis, GridVelocity, LowModes, NavierStokes
+
+Array = NDArray[np.float64]
+
+LENGTH = 2.0  # makes A = π²|k|², so that Q = π⁴A⁻² has the eigenvalues |k|⁻⁴
+PLOTTED = (1, 4, 8)  # the modes (0, k) of the paper's figures
+
+
+def forcing_problem(
+    *,
+    observations: Literal["grid", "modes"] = "grid",
+    kmax: PositiveInt = 15,
+    grid: PositiveInt = 32,
+    noise: PositiveFloat = 1.6,
+    viscosity: PositiveFloat = 0.1,
+    dt: PositiveFloat = 0.01,
+    steps: PositiveInt = 10,
+    nonlinear: bool = True,
+    data_seed: NonNegativeInt = 0,
+) -> dawf.InverseProblem:
+    """A twin experiment: the truth is a draw from the prior.
+
+    The velocity is observed on a `grid`² mesh with standard deviation `noise`. With
+    `observations="modes"`, the data are the modes |k| < 4 of those same noisy fields.
+    """
+    flow, linear = (
+        NavierStokes(kmax=kmax, length=LENGTH, viscosity=viscosity, dt=dt, nonlinear=each)
+        for each in (nonlinear, False)
+    )
+    basis, times = flow.basis, dt * np.arange(1, steps + 1)
+    wavenumber = np.hypot(*basis.wavenumbers.T)
+    prior = dawf.QWiener(times=times, rates=wavenumber**-4)
+
+    initial = draw_by_shells(basis, 1, np.random.default_rng(0))[0] * wavenumber**-2.5
+    initial *= 1.5 / np.linalg.norm(initial)  # the RMS speed
+    truth_rng, noise_rng = np.random.default_rng(data_seed).spawn(2)
+    truth = prior(draw_by_shells(basis, steps, truth_rng).ravel())
+    true_velocity = flow.evolve(initial, times, wiener=truth[None])[0]
+    fields = basis.velocity(true_velocity, grid)
+    fields += noise * noise_rng.standard_normal(fields.shape)
+
+    # The noise on the grid amounts to independent noise on each mode that the grid resolves.
+    noisy_modes, mode_noise = basis.project(fields), noise / grid
+    observed = 2 * np.abs(basis.wavenumbers).max(axis=1) < grid
+    observe: Callable[[Array], Array] = GridVelocity(basis=basis, n=grid)
+    data, sd, data_dims = fields, noise, ["time", "component", "x", "y_position"]
+    if observations == "modes":
+        observe, observed = LowModes(basis=basis, below=4), observed & (wavenumber < 4)
+        data, sd, data_dims = observe(noisy_modes), mode_noise, ["time", "observed_mode"]
+
+    plotted = [k for k in PLOTTED if k <= kmax]
+    columns = [basis.index((0, k), "cos") for k in plotted]
+
+    @dawf.batched
+    def forward(paths: Array) -> tuple[Array, dict[str, Array]]:
+        velocity = flow.evolve(initial, times, wiener=paths)
+        return observe(velocity), {"velocity": velocity, "W_plotted": paths[:, :, columns]}
+
+    def residual(white: Array) -> Array:
+        velocity = flow.evolve(initial, times, wiener=prior(white.ravel())[None])[0]
+        return (noisy_modes - velocity) * observed / mode_noise
+
+    # With the nonlinear term off, one solve for each time gives every mode's response at once.
+    kicks = prior(np.repeat(np.eye(steps), basis.size, axis=1))
+    response = linear.evolve(np.zeros(basis.size), times, wiener=kicks) * observed / mode_noise
+
+    return dawf.InverseProblem(
+        prior=prior,
+        forward=forward,
+        data=data,
+        noise=dawf.Gaussian(sd=sd),
+        reference=per_mode_reference(response.T, residual),
+        dims={"velocity": ["time", "mode"], "W_plotted": ["time", "k"], "y": data_dims},
+        coords={"time": times, "k": plotted}
+        | {name: ("mode", values) for name, values in basis.coords.items()},
+        constants={
+            "W": (["time", "mode"], truth),
+            "velocity": (["time", "mode"], true_velocity),
+            "initial_velocity": ("mode", initial),
+            "rate": ("mode", prior.rates),
+            "length": LENGTH,
+        },
+    )
+
+
+def per_mode_reference(jacobian: Array, residual: Callable[[Array], Array]) -> dawf.Reference:
+    """The linear problem's exact covariances, centred by damped Gauss–Newton steps on the real one.
+
+    `jacobian` is (mode, time of the datum, time of the increment). `residual` takes white
+    coordinates as (time, mode) to the misfit of the modes in units of their noise.
+    """
+    modes, steps, _ = jacobian.shape
+    cov = np.linalg.inv(np.eye(steps) + jacobian.mT @ jacobian)
+    centre = np.zeros((steps, modes))
+    for _ in range(40):
+        downhill = np.einsum("mij,im->jm", jacobian, residual(centre)) - centre
+        centre += 0.5 * np.einsum("mij,jm->im", cov, downhill)
+    return dawf.Reference(mean=centre, cov=cov, indices=np.arange(centre.size).reshape(steps, -1).T)
+
+
+def draw_by_shells(basis: FourierBasis, count: int, rng: np.random.Generator) -> Array:
+    """Standard normals (count, mode), lowest modes first, so that they do not depend on kmax."""
+    order = np.argsort(np.abs(basis.wavenumbers).max(axis=1), kind="stable")
+    numbers = np.empty((count, basis.size))
+    numbers[:, order] = rng.standard_normal((basis.size, count)).T
+    return numbers
