@@ -34,7 +34,8 @@ class Subgrids:
 
     def __init__(self, *, points: int, width: int, offset: int) -> None:
         fitting = (grid for grid in FAST_GRIDS if grid[0] * grid[1] >= points)
-        self.count, self.size = next(fitting, (4, 8 * next_fast_len(-(-points // 32), real=True)))
+        smooth_quarter: int = 8 * next_fast_len(-(-points // 32), real=True)
+        self.count, self.size = next(fitting, (4, smooth_quarter))
         self.n = self.count * self.size
         self._width, self._offset = width, offset
 
