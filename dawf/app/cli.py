@@ -91,7 +91,9 @@ def main() -> None:
 _usual_warning = warnings.formatwarning
 
 
-def _plain_warning(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> str:
+def _plain_warning(
+    message: Warning | str, category: type[Warning], *where: Any, **more: Any
+) -> str:
     if issubclass(category, DawfWarning):
         return f"Warning: {message}\n"
     return _usual_warning(message, category, *where, **more)

@@ -19,7 +19,7 @@ Bits = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
 
 def standard_normal(rng: Generator, shape: tuple[int, ...]) -> Array:
     numbers = np.empty(shape)
-    _fill(numbers.reshape(-1), rng.bit_generator.random_raw(4))
+    _fill(numbers.ravel(), rng.bit_generator.random_raw(4))
     return numbers
 
 

@@ -15,7 +15,7 @@ from dawf.store.journal import Commit
 # Both grow with the time spent, so a short run answers at once and a long one wastes nothing.
 ROUND_SECONDS = (0.25, 4.0)
 COMMIT_SECONDS = (1.0, 30.0)
-ROUND_BYTES = 2**26
+ROUND_BYTES = 24_000_000  # small enough for the allocator to reuse
 
 
 class Writer(Protocol):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 import zarr
-from zarr.codecs import ZstdCodec
+from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from dawf.core.protocols import Plan, Records, Series, State, Tables
 from dawf.store import checkpoint, reader
@@ -114,6 +114,7 @@ class StoreWriter:
             if array.shape != shape:
                 array.resize(shape)
             return array
+        narrow = series.bytes_per_row(name) < 2**14
         return zarr.create_array(
             self.zarr,
             name=f"{group}/{name}",
@@ -121,7 +122,8 @@ class StoreWriter:
             chunks=_chunks(series, name),
             dtype=variable.dtype,
             fill_value=np.nan if variable.dtype.kind == "f" else -1,
-            compressors=ZstdCodec(level=1, checksum=True),
+            # Draws hardly compress. It pays only where a chunk is likely to stay mostly empty.
+            compressors=ZstdCodec(level=1, checksum=True) if narrow else Crc32cCodec(),
             dimension_names=[str(dim) for dim in variable.dims],
             attributes=_attributes(variable),
         )

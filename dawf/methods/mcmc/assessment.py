@@ -19,8 +19,9 @@ MIN_SWAP_RATE = 0.3
 MAX_EVIDENCE_ERROR = 0.5
 
 # These bound the time and memory of the diagnostics, however large the run.
-CHECKED_PER_VARIABLE = 64
-CHECKED_DRAWS = 100_000
+SMALL_VARIABLE = 64
+CHECKED_DRAWS = 40_000
+CHECKED_VALUES = 160_000  # of a large variable
 READ_BYTES = 2**25
 
 
@@ -29,8 +30,9 @@ def convergence(
 ) -> None:
     """Diagnose the stored draws. `suspicion` is the streamed R-hat of every value."""
     columns = {"misfit": _read(result["sample_stats"]["misfit"], np.zeros(1, int))[..., 0]}
-    for name, draws in result["posterior"].data_vars.items():
-        chosen = _choose_columns(suspicion[str(name)].ravel())
+    for name in filter(result["posterior"].__contains__, suspicion):  # a store keeps no order
+        draws = result["posterior"][name]
+        chosen = _choose_columns(suspicion[name].ravel(), math.prod(draws.shape[:2]))
         for index, column in zip(chosen, np.moveaxis(_read(draws, chosen), -1, 0), strict=True):
             place = [int(i) for i in np.unravel_index(index, draws.shape[2:])]
             if np.isfinite(column).all() and np.ptp(column) > 0:  # else fixed, or masked
@@ -144,11 +146,11 @@ def _remedy(settings: dict[str, Any]) -> str:
     return advice
 
 
-def _choose_columns(suspicion: Array) -> Array:
+def _choose_columns(suspicion: Array, draws: int) -> Array:
     """All of a small variable. Of a large one, the values that look worst and an even spread."""
-    if suspicion.size <= CHECKED_PER_VARIABLE:
+    if suspicion.size <= SMALL_VARIABLE:
         return np.arange(suspicion.size)
-    half = CHECKED_PER_VARIABLE // 2
+    half = min(SMALL_VARIABLE, max(8, CHECKED_VALUES // draws)) // 2
     worst = np.argsort(-suspicion, kind="stable")[:half]
     return np.union1d(worst, np.linspace(0, suspicion.size - 1, half).astype(int))
 

@@ -16,9 +16,9 @@ from dawf.methods.mcmc.target import Target
 Kernel = Callable[[Chains, Target, Array, Generator], tuple[Chains, Array]]
 """(chains, target, step, rng) -> (chains, accepted). `step` is (row, 1), with values in (0, 1]."""
 
-DEGREES_OF_FREEDOM = 5
-LOCAL_SHARE = 0.1
-LOCAL_STEP = 0.3
+DEGREES_OF_FREEDOM = 3
+LOCAL_SHARE = 0.2
+LOCAL_STEP = 0.4
 
 
 def pcn_step(chains: Chains, target: Target, step: Array, rng: Generator) -> tuple[Chains, Array]:

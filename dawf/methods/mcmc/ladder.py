@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from dawf.core.arrays import Array
+from dawf.core.compiled import compiled
 from dawf.core.errors import ModelError, Stopped
 from dawf.core.protocols import State
 from dawf.core.randomness import Purpose, Stream, generator
@@ -32,8 +33,8 @@ class Setup:
 
     problem: InverseProblem
     derived: Layout
-    stored: Array
-    """The columns of a chain's values that are kept as draws."""
+    stored: int
+    """How many of a chain's values, from the first on, are kept as draws."""
     kernel: Kernel
     acceptance: float
     step: float | None
@@ -124,7 +125,7 @@ class Ladder:
         moves = Stream(setup.seed, Purpose.MOVE, self.chain)
         noise = Stream(setup.seed, Purpose.MODEL, self.chain)
         count = max(0, stop - warmup) // thin - max(0, self.step - warmup) // thin
-        values = np.empty((count, len(setup.stored)))
+        values = np.empty((count, setup.stored))
         misfit, energy = np.empty(count), np.empty((count, setup.rungs))
         drawn, error = 0, None
 
@@ -140,7 +141,7 @@ class Ladder:
             coldest = self.chains.values[-1]
             add_value(self.step - warmup, state["mean"], state["squares"], coldest)
             if (self.step - warmup) % thin == 0:
-                coldest.take(setup.stored, out=values[drawn], mode="clip")
+                values[drawn] = coldest[: setup.stored]
                 misfit[drawn], energy[drawn] = self.chains.misfit[-1], self.chains.energy
                 drawn += 1
         if error:
@@ -151,7 +152,7 @@ class Ladder:
         state, target = self.state, self.target
         kernel = walk_step if self.step < self.setup.schedule.annealed_at else self.setup.kernel
         self.chains, accepted = kernel(self.chains, target, state["step"], rng)
-        state["accepted"] += accepted
+        _count(state["accepted"], accepted)
         if self.setup.rungs > 1:
             uniform = rng.random(self.setup.rungs - 1)
             order, returned = tempering.swap(
@@ -246,3 +247,9 @@ class Ladder:
             if not (errors := problem.evaluate(self.chains.white[-1:]).errors):
                 return
         raise Stopped(f"The model now fails on an input that it solved before: {errors[0]!r}.")
+
+
+@compiled
+def _count(counts: Array, flags: Array) -> None:
+    """`counts += flags`, which NumPy's casting makes a tenth of a cheap step."""
+    counts += flags

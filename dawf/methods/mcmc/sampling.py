@@ -51,12 +51,11 @@ class Sampling(Plan):
         self.probe = Probe(problem, seed)
         parameters, derived = problem.parameters.variables, self.probe.derived.variables
         small = {name: each for name, each in derived.items() if each.size <= MAX_STORED_DERIVED}
-        self.values, self.stored = Layout(parameters | derived), Layout(parameters | small)
-        columns = np.arange(self.values.size)
+        self.values, self.stored = Layout(parameters | small | derived), Layout(parameters | small)
         self.setup = Setup(
             problem=problem,
-            derived=self.probe.derived,
-            stored=np.concatenate([columns[self.values.spans[name]] for name in self.stored.spans]),
+            derived=Layout(small | derived),
+            stored=self.stored.size,
             kernel=method.choose_kernel(reference),
             acceptance=method.acceptance,
             step=method.step,

@@ -14,7 +14,8 @@ SMALLEST_STEP = 1e-12
 # Shares of the warm-up.
 ANNEALED_BY = 0.5
 LADDER_FIXED_BY = 0.8
-FRAMES_FIXED_BY = 0.9
+FRAMES_FIXED_BY = 0.95
+LATE_REFITS = (0.53, 0.57, 0.63, 0.73, FRAMES_FIXED_BY)
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,14 @@ class Schedule:
         return {self._at(begin + (LADDER_FIXED_BY - begin) * (n / 10) ** 2) for n in range(1, 11)}
 
     def refits(self, step: int) -> bool:
-        interval = WINDOW * max(2, self.size // 2)
-        return self.learns and step % interval == 0 and step <= self._at(FRAMES_FIXED_BY)
+        """Often while annealing, and then after ever longer stretches."""
+        if step <= self.annealed_at:
+            return step % (WINDOW * max(2, self.size // 2)) == 0
+        return self.learns and step in map(self._at, LATE_REFITS)
 
     def memory(self, step: int) -> float:
-        """How many past steps a learnt reference rests on. It forgets while the target moves."""
-        short = max(self.steps / 25, 10 * self.size)
-        return short + max(0, step - self.annealed_at) * 0.75
+        """How many steps' worth of the past outlives a refit. Hotter times must be forgotten."""
+        return max(self.steps / (25 if step < self.annealed_at else 250), 2 * self.size)
 
     def tune(self, step_size: Array, excess_acceptance: Array, step: int) -> Array:
         """Robbins-Monro. The gain stays high while the target moves, then falls."""

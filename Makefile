@@ -1,0 +1,24 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test test-long lint
+
+run: .venv/installed
+	$(BIN)/dawf run white-noise-forcing --out run.zarr
+
+test: .venv/installed
+	$(BIN)/pytest -n 2 -m "not long"
+
+test-long: .venv/installed
+	$(BIN)/pytest -n 2 -m long
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@

@@ -1,0 +1,19 @@
+import hare_lynx
+import pytest
+from helpers import short_run
+
+import dawf
+
+
+@pytest.mark.parametrize(
+    ("seeds", "needed"), [(3, 2), pytest.param(20, 18, marks=pytest.mark.long)]
+)
+def test_default_settings_fit_hares_and_lynxes_or_else_warn(seeds, needed):
+    problem, right = hare_lynx.problem(), 0
+    for seed in range(seeds):
+        result = short_run(problem, dawf.PCN(), seed=seed)
+        errors = hare_lynx.errors(result)
+        print(seed, errors, result.attrs["summary"][1], result.attrs["warnings"])
+        right += max(errors) < 0.15
+        assert max(errors) < 0.15 or result.attrs["warnings"]
+    assert right >= needed

@@ -1,0 +1,102 @@
+import os
+import subprocess
+import sys
+import threading
+
+import psutil
+import pytest
+from distributed import Client
+from helpers import Linear, assert_same_bits, short_run
+
+import dawf
+from dawf.app.pipeline import Pipeline
+from dawf.backends.local_cluster import local_client
+
+METHOD = dawf.PCN(chains=3, draws=20, thin=2, warmup=60, temperatures=3, ladder_from="reference")
+QUICK = dawf.PCN(chains=2, draws=20, warmup=50)
+
+
+@pytest.fixture(scope="module")
+def client():
+    with local_client(2, 2) as client:
+        yield client
+
+
+def test_serial_one_worker_and_two_give_the_same_bits(client, tmp_path):
+    problem = Pipeline.load("white-noise-forcing").problem()
+    serial = short_run(problem, METHOD)
+    assert_same_bits(serial, short_run(problem, METHOD, backend="dask", workers=1))
+    assert_same_bits(serial, short_run(problem, METHOD, backend=client, store=tmp_path / "a.zarr"))
+
+
+def test_workers_with_many_threads_give_them_too():
+    problem = Linear(size=300, observations=200).problem()
+    options = {
+        "protocol": "tcp",
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "set_as_default": False,
+    }
+    with Client(processes=False, n_workers=1, threads_per_worker=3, **options) as threaded:
+        assert_same_bits(short_run(problem, QUICK), short_run(problem, QUICK, backend=threaded))
+        assert not any("dawf" in name for name in threaded.cluster.scheduler.worker_plugins)
+
+
+def test_a_worker_that_dies_costs_nothing(client, tmp_path):
+    linear, driver, died = Linear(), os.getpid(), tmp_path / "died"
+    matrix = linear.matrix
+
+    def forward(u):
+        if os.getpid() != driver and u[0] > 3.5 and not died.exists():
+            died.touch()
+            os._exit(1)
+        return matrix @ u
+
+    problem = linear.problem(forward=forward)
+    assert_same_bits(short_run(problem, QUICK, backend=client), short_run(problem, QUICK))
+    assert died.exists()
+
+
+def test_a_local_cluster_listens_only_on_loopback_and_demands_credentials(client):
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    sockets = [each for p in processes for each in p.net_connections() if each.status == "LISTEN"]
+    assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+    assert client.scheduler.address.startswith("tls://")
+    with pytest.raises(OSError, match=r"Timed out|closed"):
+        Client(client.scheduler.address.replace("tls", "tcp"), timeout=0.5, set_as_default=False)
+
+
+def test_a_model_that_cannot_travel_is_refused_with_advice(client):
+    linear, lock = Linear(), threading.Lock()
+    problem = linear.problem(forward=lambda u: lock and linear.matrix @ u)
+    with pytest.raises(dawf.InputError, match="cannot be sent to workers"):
+        dawf.run(problem, QUICK, backend=client)
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    script = tmp_path / "fit.py"
+    script.write_text(
+        "import dawf\n"
+        "print('began')\n"
+        "def forward(u): return 2 * u\n"
+        "noise = dawf.Gaussian(sd=1)\n"
+        "problem = dawf.InverseProblem(prior=noise, forward=forward, data=1, noise=noise)\n"
+        "result = dawf.run(problem, dawf.PCN(draws=10, warmup=10), backend='dask')\n"
+        "print(result['posterior']['u'].shape)\n"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert done.stdout == "began\n(4, 10)\n", done.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"backend": "dusk"}, "Did you mean 'dask'"),
+        ({"workers": 2}, "needs backend 'dask'"),
+        ({"backend": "dask", "workers": 0}, "`workers` cannot be 0"),
+        ({"seed": -1}, "`seed` cannot be -1"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(dawf.InputError, match=message):
+        dawf.run(Linear().problem(), QUICK, **options)
