@@ -50,6 +50,24 @@ def test_every_sampler_finds_the_exact_linear_posterior_and_evidence(method):
         assert result["ladder"]["swap_rate"].mean("chain").std() < 0.06
 
 
+@pytest.mark.parametrize("temperatures", [1, 5])
+def test_a_bent_reference_gives_the_exact_moments_of_a_banana(temperatures):
+    # Given u₀, the likelihood pulls u₁ to 16/17 of u₀², with variance 1/17.
+    banana = dawf.InverseProblem(
+        prior=dawf.Gaussian(sd=np.ones(2)),
+        log_likelihood=dawf.batched(lambda u: -8 * (u[:, 1] - u[:, 0] ** 2) ** 2),
+    )
+    x = np.linspace(-5, 5, 2001)
+    density = stats.norm.pdf(x) * np.exp(-8 / 17 * x**4) / np.sqrt(17)
+    evidence = integrate.simpson(density, x=x)
+    second, fourth = (integrate.simpson(x**n * density, x=x) / evidence for n in (2, 4))
+    result = dawf.run(banana, dawf.PCN(thin=3, temperatures=temperatures))
+    variance = [second, (16 / 17) ** 2 * (fourth - second**2) + 1 / 17]
+    assert_moments(result["posterior"]["u"], [0, 16 / 17 * second], variance)
+    if temperatures > 1:
+        assert_evidence(result, np.log(evidence))
+
+
 def test_a_flat_likelihood_returns_the_prior_with_its_mean():
     problem = dawf.InverseProblem(prior=dawf.Gaussian(mean=3, sd=2), log_likelihood=lambda u: 0)
     assert_moments(dawf.run(problem, dawf.PCN(thin=2))["posterior"]["u"], 3, 4)

@@ -60,6 +60,18 @@ def test_the_state_does_not_depend_on_where_the_rounds_are_cut(cuts, fields):
     np.testing.assert_equal(state, plan.advance(first, 0, 290, Serial())[0])
 
 
+def test_nor_does_it_when_the_reference_is_bent():
+    banana = dawf.InverseProblem(
+        prior=dawf.Gaussian(sd=np.ones(2)), log_likelihood=lambda u: -8 * (u[1] - u[0] ** 2) ** 2
+    )
+    plan = dawf.PCN(chains=1, warmup=2500).plan(banana, 0)
+    state = first = plan.start(Serial())
+    for start, stop in itertools.pairwise([0, 2003, 2380, 2431, 2600]):
+        state, _ = plan.advance(state, start, stop, Serial())
+    assert state["0/bend"].any()
+    np.testing.assert_equal(state, plan.advance(first, 0, 2600, Serial())[0])
+
+
 def test_a_store_holds_what_a_run_in_memory_returns_and_needs_no_dawf_to_read(store, undisturbed):
     assert_same_bits(short_run(PROBLEM, METHOD, store=store), undisturbed)
     plain = xr.open_datatree(store, engine="zarr")

@@ -13,14 +13,16 @@ from dawf.core.protocols import State
 from dawf.core.randomness import Purpose, Stream, generator
 from dawf.core.variables import Layout
 from dawf.methods.mcmc import tempering
+from dawf.methods.mcmc.bends import BentFrames
 from dawf.methods.mcmc.chains import Chains
 from dawf.methods.mcmc.frames import Frames
 from dawf.methods.mcmc.kernels import Kernel, walk_step
+from dawf.methods.mcmc.learning import learn, learnt_frames, start_learning
 from dawf.methods.mcmc.target import Ledger, Target
 from dawf.methods.mcmc.warmup import WINDOW, Schedule
 from dawf.problem.inverse import InverseProblem
 from dawf.problem.probe import fails_everywhere
-from dawf.stats.moments import add_rows, add_value
+from dawf.stats.moments import add_value
 
 MAX_START_TRIES = 10_000
 KEPT_FAILURES = 10  # in warm-up, and as many again after it
@@ -67,10 +69,7 @@ def start_chain(setup: Setup, chain: int) -> State:
     state |= {name: np.zeros((), int) for name in COUNTERS}
     state["step"][state["beta"] == 0] = 1
     if setup.reference == "learnt":
-        state |= {"fit_weight": np.array(1.0 + size), "fit_mean": np.zeros((rungs, size))}
-        state["frame_mean"] = np.zeros((rungs, size))
-        state["frame_cov"] = np.tile(np.eye(size), (rungs, 1, 1))
-        state["fit_scatter"] = state["fit_weight"] * state["frame_cov"]
+        state |= start_learning(rungs, size)
     ladder = Ladder(setup, chain, state, 0)
     ladder.scatter_over_prior()
     return ladder.save()
@@ -169,23 +168,20 @@ class Ladder:
     def _adapt(self) -> None:
         setup, state, step = self.setup, self.state, self.step
         schedule = setup.schedule
-        if schedule.learns:
-            state["fit_weight"] += 1
-            weight = float(state["fit_weight"])
-            add_rows(weight, state["fit_mean"], state["fit_scatter"], self.chains.white)
+        refitted = schedule.learns and learn(state, schedule, step, self.chains.white)
         if step % WINDOW == 0:
             if setup.step is None:
                 excess = state["accepted"] / WINDOW - setup.acceptance
                 state["step"] = schedule.tune(state["step"], excess, step)
                 state["step"][state["beta"] == 0] = 1
             state["accepted"][:] = 0
-            self._retarget()
+            self._retarget(refitted)
         if step == schedule.steps:
             for name in ("accepted", "rejection", "round_trips"):
                 state[name][...] = 0
             state["heading"][:] = tempering.NOWHERE
 
-    def _retarget(self) -> None:
+    def _retarget(self, refitted: bool) -> None:
         """Move the ladder, the annealing and the learnt reference, if it is time."""
         state, step, schedule = self.state, self.step, self.setup.schedule
         moves_ladder = self.setup.rungs > 2 and step in schedule.ladder_moves
@@ -194,31 +190,20 @@ class Ladder:
             state["beta"] = tempering.even_out(state["beta"], rejection)
         if moves_ladder or step == schedule.annealed_at:
             state["rejection"][:], state["counted_from"][...] = 0, step
-        if refits := schedule.refits(step):
-            self._refit(schedule.memory(step))
-        if moves_ladder or refits or step <= schedule.annealed_at:
-            frames = self._frames() if moves_ladder or refits else self.target.frames
+        if moves_ladder or refitted or step <= schedule.annealed_at:
+            frames = self._frames() if moves_ladder or refitted else self.target.frames
             self.target = Target(self.ledger, self._beta(), frames, self.setup.from_reference)
             self.chains = self.target.adopt(
                 self.chains.white, self.chains.misfit, self.chains.values
             )
 
-    def _refit(self, memory: float) -> None:
-        state = self.state
-        tempered = state["beta"] > 0  # at 0 the prior is exact
-        state["frame_mean"][tempered] = state["fit_mean"][tempered]
-        state["frame_cov"][tempered] = state["fit_scatter"][tempered] / state["fit_weight"]
-        kept = min(1, memory / state["fit_weight"])
-        state["fit_weight"] *= kept
-        state["fit_scatter"] *= kept
-
     def _beta(self) -> Array:
         return self.state["beta"] * self.setup.schedule.annealing(self.step - self.step % WINDOW)
 
-    def _frames(self) -> Frames | None:
+    def _frames(self) -> Frames | BentFrames | None:
         setup, state = self.setup, self.state
         if setup.reference == "learnt":
-            return Frames.from_moments(state["frame_mean"], state["frame_cov"])
+            return learnt_frames(state)
         if setup.reference == "supplied" and setup.problem.reference:
             beta = np.ones(1) if setup.from_reference else state["beta"]
             return Frames.tempered(setup.problem.reference, beta)

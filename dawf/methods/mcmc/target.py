@@ -9,6 +9,7 @@ from numpy.random import Generator
 from dawf.core.arrays import Array
 from dawf.core.errors import InputError
 from dawf.core.variables import Layout
+from dawf.methods.mcmc.bends import BentFrames
 from dawf.methods.mcmc.chains import Chains
 from dawf.methods.mcmc.frames import Frames
 from dawf.problem.inverse import Evaluation, InverseProblem
@@ -58,7 +59,7 @@ class Target:
 
     ledger: Ledger
     beta: Array
-    frames: Frames | None = None
+    frames: Frames | BentFrames | None = None
     from_reference: bool = False
 
     def evaluate(self, position: Array) -> Chains:

@@ -41,11 +41,16 @@ class Schedule:
         begin = ANNEALED_BY if self.learns else 0
         return {self._at(begin + (LADDER_FIXED_BY - begin) * (n / 10) ** 2) for n in range(1, 11)}
 
+    @cached_property
+    def last_stretch(self) -> tuple[int, int]:
+        """The steps between the last two refits."""
+        return self._at(LATE_REFITS[-2]), self._at(LATE_REFITS[-1])
+
     def refits(self, step: int) -> bool:
         """Often while annealing, and then after ever longer stretches."""
         if step <= self.annealed_at:
             return step % (WINDOW * max(2, self.size // 2)) == 0
-        return self.learns and step in map(self._at, LATE_REFITS)
+        return step % WINDOW == 0 and step in map(self._at, LATE_REFITS)
 
     def memory(self, step: int) -> float:
         """How many steps' worth of the past outlives a refit. Hotter times must be forgotten."""
