@@ -6,10 +6,16 @@ from .core.errors import ModelError as ModelError
 from .core.errors import SolveFailed as SolveFailed
 from .core.errors import Stopped as Stopped
 from .core.model import batched as batched
+from .methods.kalman.localization import Localization as Localization
+from .methods.kalman.methods import ESMDA as ESMDA
+from .methods.kalman.methods import ETKF as ETKF
+from .methods.kalman.methods import EnKF as EnKF
+from .methods.kalman.methods import Kalman as Kalman
 from .methods.mcmc.chains import metropolis as metropolis
 from .methods.mcmc.invariance import invariance_test as invariance_test
 from .methods.mcmc.methods import MCMC as MCMC
 from .methods.mcmc.methods import PCN as PCN
+from .problem.filtering import FilteringProblem as FilteringProblem
 from .problem.inverse import InverseProblem as InverseProblem
 from .problem.priors.gaussian import Gaussian as Gaussian
 from .problem.priors.independent import Independent as Independent
@@ -19,5 +25,8 @@ from .problem.priors.transformed import Bounded as Bounded
 from .problem.priors.transformed import Positive as Positive
 from .problem.priors.wiener import QWiener as QWiener
 from .problem.reference import Reference as Reference
+from .problem.twin import twin as twin
 from .runner.run import run as run
+from .stats.rates import fit_rate as fit_rate
 from .store.reader import open as open
+from .studies.sweep import sweep as sweep

@@ -37,7 +37,7 @@ def launch(
             backend=stack.enter_context(_connected(scheduler)) if scheduler else backend,
             workers=workers,
             overwrite=overwrite,
-            pipeline=pipeline.record(),
+            pipeline=pipeline.record,
         )
     print(f"Store: {out}", file=sys.stderr)
     if pipeline.figures:

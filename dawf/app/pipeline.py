@@ -1,8 +1,10 @@
-"""Pipeline files: a problem, a method and a seed, in TOML."""
+"""Pipelines: a problem, a method and a seed from a TOML file, perhaps with a sweep over them."""
 
+import copy
 import dataclasses
 import inspect
-import tomllib
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,115 +12,119 @@ from typing import Any, get_type_hints
 
 import dawf
 from dawf.app import shipped, user_code
+from dawf.app.measure import summarise
+from dawf.app.tables import Tables, assign, only, parse_override, read_tables, required
 from dawf.core.errors import InputError, unknown_name
-from dawf.core.settings import Natural, check_keywords, validated
+from dawf.core.model import declares
+from dawf.core.settings import Natural, check_keywords, describe, validated
 from dawf.core.threads import one_thread
+from dawf.studies.points import Points, checked_values
+from dawf.studies.sweep import Sweep
 
-METHODS = ("PCN", "MCMC")
-TABLES = ("problem", "method", "run", "figures")
-MAX_FILE_BYTES = 2**20
-MAX_NESTING = 20
+METHODS = ("PCN", "MCMC", "Kalman", "EnKF", "ETKF", "ESMDA")
+MAX_CASES = 100_000
+
+
+@dataclass(frozen=True)
+class Case:
+    """One problem and one method, with every name resolved and every setting checked."""
+
+    function: Callable[..., Any]
+    arguments: dict[str, Any]
+    method: Any
+
+    @classmethod
+    def resolve(cls, tables: Tables, written: dict[str, Any], folder: Path) -> "Case":
+        """`written` is the [method] table as it stands in the file."""
+        method = _method(tables["method"], written, folder)
+        function = user_code.load(required(tables["problem"], "problem", "function"), folder)
+        given = {key: value for key, value in tables["problem"].items() if key != "function"}
+        return cls(function, _arguments(function, given), method)
+
+    def problem(self, seed: int) -> Any:
+        """A function that takes a `seed`, and is given none, gets the run's or the replicate's."""
+        seeded = {"seed": seed} if declares(self.function, "seed") else {}
+        with one_thread():
+            return self.function(**seeded | self.arguments)
+
+
+@dataclass(frozen=True)
+class SweptCases:
+    """The function that a [sweep] maps."""
+
+    cases: dict[str, Case]
+    measure: Callable[..., Any]
+
+    def __call__(self, seed: int, **settings: Any) -> Any:
+        case = self.cases[repr(tuple(settings.values()))]
+        return self.measure(case.problem(seed), case.method, seed)
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    """A pipeline file with every name resolved and every setting checked."""
-
-    name: str
-    function: Callable[..., Any]
-    arguments: dict[str, Any]
+    problem: Callable[[], Any]
     method: Any
     seed: int
     figures: Callable[..., Any] | None
+    record: dict[str, Any]
+    """What a store keeps of it: names and plain values, never code to run."""
 
     @classmethod
     def load(cls, pipeline: str, overrides: Sequence[str] = ()) -> "Pipeline":
         """`overrides` are texts such as "method.draws=5000"."""
         path = shipped.find(pipeline)
-        tables = _read(path)
+        tables, folder = read_tables(path), path.parent
         written = dict(tables["method"])
-        for override in overrides:
-            _override(tables, override)
-        for table, known in (("run", ["seed"]), ("figures", ["function"])):
-            for key in tables[table].keys() - known:
-                raise InputError(unknown_name(f"[{table}] key", key, known))
-
-        method = _method(tables["method"], written, path.parent)
-        function = user_code.load(_required(tables["problem"], "problem", "function"), path.parent)
+        for key, value in map(parse_override, overrides):
+            if key in tables["sweep"]:
+                raise InputError(f"The sweep varies {key}. Use --set 'sweep.{key}=[...]'.")
+            assign(tables, key, value)
+        only(tables["run"], "run", ["seed"])
+        only(tables["figures"], "figures", ["function"])
+        seed = validated(tables["run"].get("seed", 0), Natural, "run.seed")
         figures = tables["figures"].get("function")
-        return cls(
-            name=path.parent.name if path.name == shipped.FILE_NAME else path.stem,
-            function=function,
-            arguments=_arguments(function, tables["problem"]),
-            method=method,
-            seed=validated(tables["run"].get("seed", 0), Natural, "run.seed"),
-            figures=user_code.load(figures, path.parent) if figures else None,
-        )
+        figures = user_code.load(figures, folder) if figures else None
+        name = folder.name if path.name == shipped.FILE_NAME else path.stem
 
-    def problem(self) -> Any:
-        with one_thread():
-            return self.function(**self.arguments)
-
-    def record(self) -> dict[str, Any]:
-        """What a store keeps of it: names and plain values, never code to run."""
-        plain = str | int | float | list | tuple | dict | None
-        arguments = {key: each for key, each in self.arguments.items() if isinstance(each, plain)}
-        return {"name": self.name, "problem": arguments}
+        if not tables["sweep"]:
+            case = Case.resolve(tables, written, folder)
+            record = {"name": name, "problem": _plain(case.arguments)}
+            return cls(lambda: case.problem(seed), case.method, seed, figures, record)
+        points, method, first = _sweep(tables, written, folder)
+        record = {
+            "name": name,
+            "problem": _plain(first.arguments),
+            "method": describe(first.method),
+        }
+        return cls(lambda: points, method, seed, figures, record)
 
 
-def _read(path: Path) -> dict[str, dict[str, Any]]:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is past the limit of 1 MiB. Keep data in files of their own.")
-    try:
-        document = _parse(path.read_text("utf-8-sig"))
-    except (ValueError, OSError) as error:
-        raise InputError(f"{path} cannot be read as TOML in UTF-8: {error}.") from None
-    document.pop("description", None)
-    for name, table in document.items():
-        if name not in TABLES:
-            raise InputError(unknown_name(f"table in {path.name}:", name, (*TABLES, "description")))
-        if not isinstance(table, dict):
-            raise InputError(f"In {path.name}, `{name}` must be a table, headed [{name}].")
-    return {name: document.get(name, {}) for name in TABLES}
+def _sweep(tables: Tables, written: dict[str, Any], folder: Path) -> tuple[Points, Sweep, Case]:
+    varied = {key: each for key, each in tables["sweep"].items() if "." in key}
+    own = {key: each for key, each in tables["sweep"].items() if key not in varied}
+    only(own, "sweep", ["replicates", "rates", "measure", "problem.KEY", "method.KEY"])
+    for key in varied:
+        if key.partition(".")[0] not in ("problem", "method"):
+            raise InputError(f"A sweep varies the keys of [problem] and [method], not {key!r}.")
+        checked_values(key, varied[key])
+    if math.prod(map(len, varied.values())) > MAX_CASES:
+        raise InputError(f"A pipeline can sweep over at most {MAX_CASES:,} combinations.")
+    cases = {}
+    for values in itertools.product(*varied.values()):
+        changed = copy.deepcopy({name: tables[name] for name in ("problem", "method")})
+        for key, value in zip(varied, values, strict=True):
+            assign(changed, key, value)
+        cases[repr(values)] = Case.resolve(changed, written, folder)
+
+    short = ["method" if key == "method.name" else key.rpartition(".")[2] for key in varied]
+    names = short if len(set(short)) == len(short) else list(varied)
+    measure = user_code.load(own.pop("measure"), folder) if "measure" in own else summarise
+    points = Points(SweptCases(cases, measure), dict(zip(names, varied.values(), strict=True)))
+    return points, Sweep(**own), next(iter(cases.values()))
 
 
-def _parse(text: str) -> dict[str, Any]:
-    too_deep = InputError(f"values are nested more than {MAX_NESTING} deep")
-    try:
-        document = tomllib.loads(text)
-    except RecursionError:
-        raise too_deep from None
-    level: list[Any] = [document]
-    for _ in range(MAX_NESTING + 1):
-        inner = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [each for values in inner for each in values if isinstance(each, dict | list)]
-    if level:
-        raise too_deep
-    return document
-
-
-def _override(tables: dict[str, dict[str, Any]], override: str) -> None:
-    target, equals, text = (part.strip() for part in override.partition("="))
-    table, _, key = target.partition(".")
-    if not equals or not key:
-        raise InputError(f"--set takes TABLE.KEY=VALUE, as in method.draws=5000, not {override!r}.")
-    if table not in tables:
-        raise InputError(unknown_name("table in --set:", table, tables))
-    try:
-        tables[table][key] = _parse(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        tables[table][key] = text  # a word needs no quotes
-
-
-def _required(table: dict[str, Any], name: str, key: str) -> Any:
-    if key not in table:
-        found = f" It has {', '.join(table)}." if table else ""
-        raise InputError(f"The pipeline's [{name}] needs `{key}`.{found}")
-    return table.pop(key)
-
-
-def _method(fields: dict[str, Any], written: dict[str, Any], folder: Path) -> Any:
-    name = _required(fields, "method", "name")
+def _method(table: dict[str, Any], written: dict[str, Any], folder: Path) -> Any:
+    name = required(table, "method", "name")
     built_in = {each.lower(): each for each in METHODS}
     if user_code.names_code(name):
         method = user_code.load(name, folder)
@@ -126,21 +132,28 @@ def _method(fields: dict[str, Any], written: dict[str, Any], folder: Path) -> An
         method = getattr(dawf, built_in[name.lower()])
     else:
         raise InputError(unknown_name("method", str(name), METHODS))
-    if name != written.get("name"):  # the file's settings for its own method may not suit this one
-        foreign = written.keys() - {field.name for field in dataclasses.fields(method)}
-        fields = {key: value for key, value in fields.items() if key not in foreign}
+    left_out = {"name"}
+    if name != written.get("name", name):  # the file's settings for its own method may not suit
+        left_out |= written.keys() - {field.name for field in dataclasses.fields(method)}
+    fields = {key: value for key, value in table.items() if key not in left_out}
     code = {key: value for key, value in fields.items() if user_code.names_code(value)}
     return method(**fields | {key: user_code.load(value, folder) for key, value in code.items()})
 
 
 def _arguments(function: Callable[..., Any], given: dict[str, Any]) -> dict[str, Any]:
     """The function's keywords with its defaults, checked against its annotations."""
-    check_keywords(function, given, "[problem]")
+    check_keywords(function, [*given, *["seed"] * declares(function, "seed")], "[problem]")
     hints = get_type_hints(function, include_extras=True)
-    parameters = inspect.signature(function).parameters
     defaults = {
-        key: each.default for key, each in parameters.items() if each.default is not each.empty
+        key: each.default
+        for key, each in inspect.signature(function).parameters.items()
+        if each.default is not each.empty and key != "seed"
     }
     return defaults | {
         key: validated(value, hints.get(key, Any), f"problem.{key}") for key, value in given.items()
     }
+
+
+def _plain(arguments: dict[str, Any]) -> dict[str, Any]:
+    plain = str | int | float | list | tuple | dict | None
+    return {key: each for key, each in arguments.items() if isinstance(each, plain)}

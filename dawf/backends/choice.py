@@ -1,7 +1,7 @@
 """From what the user named to a running backend."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from dawf.backends.serial import Serial
@@ -17,7 +17,7 @@ def check_backend(backend: Any, workers: int | None) -> None:
     if isinstance(backend, str):
         if backend not in NAMES:
             raise InputError(unknown_name("backend", backend, NAMES))
-    elif backend is not None and not hasattr(backend, "register_plugin"):
+    elif not isinstance(backend, Backend | None) and not hasattr(backend, "register_plugin"):
         raise InputError(f"`backend` must be one of {NAMES} or a Dask Client, not {backend!r}.")
     if workers is not None and backend != "dask":
         raise InputError("`workers` sets the size of a local cluster, so it needs backend 'dask'.")
@@ -27,12 +27,28 @@ def check_backend(backend: Any, workers: int | None) -> None:
 
 @contextmanager
 def start_backend(backend: Any, workers: int | None, tasks: int) -> Iterator[Backend]:
-    if backend in (None, "serial"):
-        yield Serial()
-        return
+    """`tasks` is how many workers can be kept busy."""
+    with ExitStack() as stack:
+        if backend in (None, "serial"):
+            backend = Serial()
+        elif backend == "dask":
+            backend = _local_cluster(stack, workers, tasks)
+        elif not isinstance(backend, Backend):
+            from dawf.backends.dask import Dask
+
+            client = backend
+            backend = Dask(lambda: client)
+        try:
+            yield backend
+        finally:
+            backend.release()
+
+
+def _local_cluster(stack: ExitStack, workers: int | None, tasks: int) -> Backend:
+    from dask.system import CPU_COUNT
+
     from dawf.backends.dask import Dask
     from dawf.backends.local_cluster import local_client
 
-    with ExitStack() as stack:
-        client = stack.enter_context(local_client(workers, tasks)) if backend == "dask" else backend
-        yield stack.enter_context(closing(Dask(client)))
+    count = workers or min(CPU_COUNT, tasks)
+    return Dask(lambda: stack.enter_context(local_client(count)), count)

@@ -10,13 +10,13 @@ from contextlib import contextmanager
 from unittest import mock
 
 import dask
-from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 
 LOOPBACK = "127.0.0.1"
 CONFIG = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
+    "distributed.scheduler.worker-saturation": 1.0,  # a task waits for whichever worker is free
     # A solver may start processes of its own, and hold the GIL for as long as it likes.
     "distributed.worker.daemon": False,
     "distributed.scheduler.worker-ttl": None,
@@ -26,15 +26,14 @@ CONFIG = {
 
 
 @contextmanager
-def local_client(workers: int | None, tasks: int) -> Iterator[Client]:
-    """By default a worker for each core that this process may use, but no more than `tasks`."""
+def local_client(workers: int) -> Iterator[Client]:
     with (
         tempfile.TemporaryDirectory(prefix="dawf-", ignore_cleanup_errors=True) as scratch,
         dask.config.set(CONFIG),
         mock.patch.dict(os.environ),  # Dask sets the variables for its workers in this process too
         _main_module_hidden(),
         LocalCluster(
-            n_workers=workers or min(CPU_COUNT, tasks),
+            n_workers=workers,
             threads_per_worker=1,
             memory_limit=0,
             host=LOOPBACK,

@@ -1,12 +1,24 @@
 """This process."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
-from dawf.core.protocols import Item, Result, Shared
+from dawf.backends.site import Site
+from dawf.core.protocols import Backend, Blocks, Item, Result, Shared
 
 
-class Serial:
-    def map(
+class Serial(Backend):
+    @property
+    def workers(self) -> int:
+        return 1
+
+    def stream(
         self, task: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
-    ) -> list[Result]:
-        return [task(shared, item) for item in items]
+    ) -> Iterator[tuple[int, Result]]:
+        return enumerate(task(shared, item) for item in items)
+
+    def hold(self, shared: Any, here: bool = False) -> Blocks:
+        return Site(shared)
+
+    def release(self) -> None:
+        pass

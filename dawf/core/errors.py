@@ -24,6 +24,10 @@ class Stopped(DawfError):
     """The run was cut short from outside. Running it again carries on from the last commit."""
 
 
+class Lost(Stopped):
+    """A worker is gone, and with it a part of the run's state."""
+
+
 class DawfWarning(UserWarning):
     """A result that should not be trusted as it stands."""
 

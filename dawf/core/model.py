@@ -5,17 +5,26 @@ import functools
 import inspect
 import signal
 import subprocess
-from collections.abc import Callable, Mapping
+import traceback
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from dawf.core.arrays import Array, real_array
+from dawf.core.arrays import Array, real_array, same
 from dawf.core.errors import InputError, Stopped
-from dawf.core.randomness import child
 from dawf.core.settings import Count, validated
+from dawf.core.variables import LABELLED, Variable
 
+Generators = Callable[[int], Generator | None] | None
+"""A stochastic model's generator, for the batch that begins at a given row."""
+
+MESSAGE_LENGTH = 300
+NOT_REPEATABLE = (
+    "The model gave two answers for one input, so this run cannot be reproduced. If it is "
+    "stochastic, give it an `rng` argument and draw from that."
+)
 OUT_OF_RESOURCES = {
     errno.ENOSPC,
     errno.EDQUOT,
@@ -59,12 +68,47 @@ def was_cut_short(error: BaseException | None) -> bool:
     )
 
 
+class Failure:
+    """Why a solve failed. Only its text travels, since an exception need not pickle."""
+
+    def __init__(self, message: str, details: BaseException | str | None = None) -> None:
+        self.message, self._details = message[:MESSAGE_LENGTH], details or message
+        self.refusal = details if isinstance(details, InputError) else None
+        """Set if the result, or the input, was malformed."""
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return type(self), (self.message, self.report)
+
+    @property
+    def report(self) -> str:
+        """With the model's own traceback, if it raised."""
+        if isinstance(error := self._details, str):
+            return error
+        own_frames = error.__traceback__ and error.__traceback__.tb_next
+        return "".join(traceback.format_exception(type(error), error, own_frames)).rstrip()
+
+
 class Solves(NamedTuple):
     """What a model gave for some members. The rows of those that raised are NaN."""
 
     output: Array
     derived: dict[str, Array]
-    errors: dict[int, BaseException]
+    errors: dict[int, Failure]
+
+    @staticmethod
+    def join(parts: Sequence["Solves"]) -> "Solves":
+        whole, start = Solves(np.concatenate([part.output for part in parts]), {}, {}), 0
+        for part in parts:
+            for name, values in part.derived.items():
+                whole.room_for(name, values.shape[1:])[start : start + len(values)] = values
+            whole.errors.update({start + row: error for row, error in part.errors.items()})
+            start += len(part.output)
+        return whole
+
+    def room_for(self, name: str, shape: tuple[int, ...]) -> Array:
+        if name not in self.derived:
+            self.derived[name] = np.full((len(self.output), *shape), np.nan)
+        return self.derived[name]
 
 
 class Model:
@@ -75,41 +119,72 @@ class Model:
         function: Callable[..., Any],
         role: str,
         unpack: Callable[[Array], Any],
-        shape: tuple[int, ...],
+        result: Variable | None,
+        pack: Callable[[Any, Array], Array] | None = None,
     ) -> None:
-        """`unpack` turns flat inputs into the function's argument. `shape` is one output's."""
+        """`unpack` turns flat inputs into the function's argument, and `pack` a structured result
+        into an array, given those inputs. `result` describes one output; None means a value for
+        each row of the function's second argument."""
         if not callable(function):
             raise InputError(f"`{role}` must be a function, not {type(function).__name__}.")
-        self.function, self.role, self.unpack, self.shape = function, role, unpack, shape
+        self.function, self.role, self.result = function, role, result
+        self.unpack, self.pack = unpack, pack
         self.batch_size: int | None = getattr(function, "batch_size", None)
-        self.stochastic = _declares_rng(function)
+        self.stochastic = declares(function, "rng")
 
-    def solve(self, inputs: Array, rng: Generator | None, *args: Any) -> Solves:
-        """`inputs` is (member, flat). `rng` is needed only by a stochastic model."""
+    def solve(self, inputs: Array, generators: Generators, *args: Any) -> Solves:
+        """`inputs` is (member, flat). `args` follow the input in each call."""
         count, size = len(inputs), self.batch_size
-        solves = Solves(np.empty((count, *self.shape)), {}, {})
+        shape = (len(args[0]),) if self.result is None else self.result.shape
+        solves = Solves(np.empty((count, *shape)), {}, {})
         for first in range(0, count, size or 1):
             rows = slice(first, min(first + size, count)) if size else first
+            rng = generators(first) if self.stochastic and generators else None
             self._solve_into(solves, rows, inputs, rng, args)
         return solves
+
+    def check_batching(self, inputs: Array, *args: Any) -> None:
+        """A mix-up of axes in a batched function would otherwise go unnoticed."""
+        if (self.batch_size or 1) == 1 or self.stochastic or len(inputs) < 2:
+            return
+        whole = Solves.join([self.solve(row[None], None, *args) for row in inputs])
+        rows = slice(0, min(len(inputs), self.batch_size or 1))
+        together = whole._replace(output=whole.output.copy())
+        try:
+            result = self.function(self.unpack(inputs[rows].copy()), *args)
+        except Exception as error:
+            if whole.errors:
+                return
+            raise InputError(
+                f"`{self.role}` is batched, but fails on members that it solves singly:\n\n"
+                f"{Failure('', error).report}"
+            ) from None
+        self._keep(self.pack(result, inputs[rows]) if self.pack else result, together, rows)
+        # Loosely, since an adaptive solver may take other steps in a batch.
+        if not same(whole.output.reshape(-1, 1), together.output.reshape(-1, 1), tolerance=1e-2):
+            raise InputError(
+                f"`{self.role}` is batched, but gives other results for members together than "
+                "singly. The first axis of its input and of its result must be the member."
+            )
 
     def _solve_into(
         self, solves: Solves, rows: int | slice, inputs: Array, rng: Generator | None, args: Any
     ) -> None:
         argument = self.unpack(inputs[rows].copy())  # a model may write to its input
-        options = {"rng": child(rng)} if rng and self.stochastic else {}
         try:
+            options = {"rng": rng} if rng else {}
             result = self.function(argument, *args, **options)
+            # A solver that gives up often returns a short array, so that is a failed solve too.
+            self._keep(self.pack(result, inputs[rows]) if self.pack else result, solves, rows)
         except (Exception, SystemExit) as error:
             if was_cut_short(error):
                 raise Stopped(f"A solve was cut short from outside: {error!r}.") from error
             members = [rows] if isinstance(rows, int) else range(rows.start, rows.stop)
             if len(members) == 1:
                 solves.output[rows] = np.nan
-                solves.errors[members[0]] = error
+                solves.errors[members[0]] = Failure(f"{type(error).__name__}: {error}", error)
                 return
         else:
-            self._keep(result, solves, rows)
             return
         for member in members:
             self._solve_into(solves, slice(member, member + 1), inputs, rng, args)
@@ -119,12 +194,11 @@ class Model:
         if type(result) is tuple and len(result) == 2 and isinstance(result[1], Mapping):
             result, derived = result
             for name, values in derived.items():
-                if name not in solves.derived:
-                    shape = (len(solves.output), *np.shape(values)[len(batch) :])
-                    solves.derived[name] = np.full(shape, np.nan)
-                shape = batch + solves.derived[name].shape[1:]
-                solves.derived[name][rows] = self._shaped(values, shape, f"output {name!r}")
-        solves.output[rows] = self._shaped(result, batch + self.shape, "result")
+                room = solves.room_for(name, np.shape(values)[len(batch) :])
+                room[rows] = self._shaped(values, batch + room.shape[1:], f"output {name!r}")
+        if type(result) is not np.ndarray and self.result and isinstance(result, LABELLED):
+            result = self.result.arrange(result, f"The result of `{self.role}`")
+        solves.output[rows] = self._shaped(result, batch + solves.output.shape[1:], "result")
 
     def _shaped(self, values: Any, shape: tuple[int, ...], what: str) -> Any:
         if type(values) is np.ndarray and values.shape == shape and values.dtype.kind == "f":
@@ -143,8 +217,8 @@ class Model:
         return array.reshape(shape)
 
 
-def _declares_rng(function: Callable[..., Any]) -> bool:
+def declares(function: Callable[..., Any], argument: str) -> bool:
     try:
-        return "rng" in inspect.signature(function).parameters
+        return argument in inspect.signature(function).parameters
     except ValueError:  # a compiled function may have no signature
         return False

@@ -2,35 +2,84 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
+import numpy as np
 import xarray as xr
 
 from dawf.core.arrays import Array
+from dawf.core.variables import plain_labels
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-State = dict[str, Array]
+State = MutableMapping[str, Array]
 """All that a run needs to carry on, as plain arrays."""
 
-Records = dict[str, Array]
+Pieces = Iterator[tuple[int, Array]]
+"""Rows too large to hold at once: where each piece begins along its second axis, and the piece."""
+
+Records = Mapping[str, Array | Pieces]
 """New rows, by "group/variable"."""
 
 Tables = dict[str, xr.Dataset]
 """Whole groups of the result, by name."""
 
 
-class Backend(Protocol):
+@dataclass
+class Block:
+    """A part of a run's state that stays on its worker."""
+
+    number: int
+    data: dict[str, Any] = field(default_factory=dict)
+    outbox: dict[int, Any] = field(default_factory=dict)
+    """Pieces for other blocks, by their numbers."""
+    inbox: dict[int, Any] = field(default_factory=dict)
+
+
+class Blocks(Protocol):
+    def apply(
+        self, task: Callable[..., Result], numbers: Iterable[int], *args: Any
+    ) -> list[Result]:
+        """`task(shared, block, *args)` on those blocks, with the results in order."""
+
+    def exchange(self) -> None:
+        """Move every outbox's pieces to the inboxes, where they are listed by sender."""
+
+
+class Backend(ABC):
     """Somewhere to run tasks. No result may depend on which."""
+
+    @property
+    @abstractmethod
+    def workers(self) -> int: ...
+
+    @abstractmethod
+    def stream(
+        self, task: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
+    ) -> Iterator[tuple[int, Result]]:
+        """The index and `task(shared, item)` of each item, as workers finish them.
+
+        `shared` is sent to a worker only once.
+        """
 
     def map(
         self, task: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> list[Result]:
-        """`task(shared, item)` for each item, in order. `shared` is sent to a worker only once."""
+        """The same results, in order."""
+        results = dict(self.stream(task, shared, items))
+        return [results[index] for index in range(len(results))]
+
+    @abstractmethod
+    def hold(self, shared: Any, here: bool = False) -> Blocks:
+        """Blocks that stay on the workers or, with `here`, in this process."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Let the workers forget all that they were sent."""
 
 
 class Stage(NamedTuple):
@@ -57,20 +106,24 @@ class Series(NamedTuple):
         ]
 
     def shape(self, name: str, length: int) -> tuple[int, ...]:
-        sizes = self.template[name].sizes
+        sizes = self.template.variables[name].sizes
         return tuple(length if dim == self.dim else size for dim, size in sizes.items())
 
     def bytes_per_row(self, name: str) -> int:
-        return self.template[name].dtype.itemsize * math.prod(self.shape(name, 1))
+        return self.template.variables[name].dtype.itemsize * math.prod(self.shape(name, 1))
 
     def write(self, arrays: Mapping[str, Any], start: int, group: str, records: Records) -> int:
         """Put this group's new rows into `arrays`, from `start` on. Returns the new length."""
         stop = start
         for name, array in arrays.items():
-            axis = self.template[name].get_axis_num(self.dim)
-            if (rows := records.get(f"{group}/{name}")) is not None and rows.shape[axis]:
-                stop = start + rows.shape[axis]
-                array[(*[slice(None)] * axis, slice(start, stop))] = rows
+            axis = self.template.variables[name].get_axis_num(self.dim)
+            rows = records.get(f"{group}/{name}", iter(()))
+            for first, piece in rows if isinstance(rows, Iterator) else [(None, rows)]:
+                if piece.shape[axis]:
+                    stop = start + piece.shape[axis]
+                    index = (*[slice(None)] * axis, slice(start, stop))
+                    part = () if first is None else (slice(first, first + piece.shape[1]),)
+                    array[index + part] = piece
         return stop
 
 
@@ -101,10 +154,24 @@ class Plan(ABC):
     """Roughly the bytes of one state."""
     tasks: int
     """How many workers can be kept busy."""
+    resident = False
+    """Whether the state lives on the workers. It is then changed in place, and fetched on demand."""
 
     @property
     def steps(self) -> int:
         return sum(stage.steps for stage in self.stages)
+
+    def labels(self) -> State:
+        """The dimensions and coordinates of the series, which a resumed run must keep."""
+        labels = {}
+        for group, (template, *_) in self.series.items():
+            variables = template.variables
+            labels[group] = np.array(
+                sorted(f"{name} {each.dims}" for name, each in variables.items())
+            )
+            for name in template.coords:
+                labels[f"{group}/{name}"] = plain_labels(variables[name].values)
+        return labels
 
     @abstractmethod
     def fingerprint(self) -> State:
@@ -117,11 +184,15 @@ class Plan(ABC):
     @abstractmethod
     def start(self, backend: Backend) -> State: ...
 
+    def resume(self, state: State, backend: Backend) -> State:
+        """Take up a committed state, whose arrays are read as they are asked for."""
+        return dict(state)
+
     @abstractmethod
     def advance(
         self, state: State, start: int, stop: int, backend: Backend
     ) -> tuple[State, Records]:
-        """Take the steps from `start` up to `stop`, leaving `state` as it is."""
+        """Take the steps from `start` up to `stop`. Only a resident `state` is changed."""
 
     @abstractmethod
     def longest_round(self, size: int) -> int:
@@ -136,7 +207,13 @@ class Plan(ABC):
         """A few numbers for a glance at a running job. One of them is `solves`."""
 
     @abstractmethod
-    def assess(self, result: Tables, state: State) -> Verdict: ...
+    def conclude(
+        self, result: Tables, state: State, backend: Backend, append: Callable[[Records], None]
+    ) -> Verdict:
+        """Judge the run. Closing rows go to `append`; they are dropped if the run is extended.
+
+        `state` is committed already, and may be used up.
+        """
 
 
 @runtime_checkable

@@ -14,6 +14,13 @@ class Purpose(IntEnum):
     START = 2
     MOVE = 3
     MODEL = 4
+    MODEL_NOISE = 5
+    OBSERVE = 6
+    PERTURB = 7
+    ROTATE = 8
+    REPLACE = 9
+    TRUTH = 10
+    REPLICATE = 11
 
 
 def generator(seed: int, purpose: Purpose, stream: int = 0, step: int = 0) -> Generator:

@@ -26,7 +26,7 @@ Count = Annotated[int, pydantic.Field(ge=1), pydantic.BeforeValidator(_not_a_fla
 Positive = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
 Fraction = Annotated[float, pydantic.Field(gt=0, lt=1)]
 
-CONFIG = pydantic.ConfigDict(arbitrary_types_allowed=True)
+CONFIG = pydantic.ConfigDict(arbitrary_types_allowed=True, defer_build=True)
 
 
 def check_keywords(function: Callable[..., Any], given: Collection[str], owner: str) -> None:
@@ -73,7 +73,12 @@ def plain_errors(owner: str) -> Iterator[None]:
 
 def validated(value: Any, kind: Any, name: str) -> Any:
     with plain_errors(name):
-        return pydantic.TypeAdapter(kind, config=CONFIG).validate_python(value)
+        return _adapter(kind).validate_python(value)
+
+
+@functools.cache
+def _adapter(kind: Any) -> pydantic.TypeAdapter[Any]:
+    return pydantic.TypeAdapter(kind, config=CONFIG)
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
@@ -94,7 +99,9 @@ def settings(cls: type[T]) -> type[T]:
 def describe(method: Any) -> dict[str, Any]:
     """A method's name and fields as plain data. A function is described by its name alone."""
     fields = {field.name: getattr(method, field.name) for field in dataclasses.fields(method)}
-    return {"name": type(method).__name__} | {
-        name: getattr(value, "__name__", type(value).__name__) if callable(value) else value
-        for name, value in fields.items()
-    }
+    for name, value in fields.items():
+        if callable(value):
+            fields[name] = getattr(value, "__name__", type(value).__name__)
+        elif dataclasses.is_dataclass(value):
+            fields[name] = describe(value)
+    return {"name": type(method).__name__} | fields

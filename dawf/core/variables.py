@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from dawf.core.arrays import Array
-from dawf.core.errors import InputError
+from dawf.core.arrays import Array, real_array
+from dawf.core.errors import InputError, unknown_name
 
+LABELLED = (xr.DataArray, pd.Series, pd.DataFrame)
 MAX_NAME_LENGTH = 200
-RESERVED_NAMES = ("chain", "draw", "failure", ".", "..", "zarr.json")
+RESERVED_NAMES = ("chain", "draw", "failure", "member", ".", "..", "zarr.json")
 
 
 def check_name(name: Any) -> str:
@@ -32,6 +34,37 @@ def check_name(name: Any) -> str:
     return name
 
 
+def plain_labels(values: Any) -> Array:
+    """In a type that a store can hold: numbers, times in UTC, or text."""
+    if isinstance(getattr(values, "dtype", None), pd.DatetimeTZDtype):
+        values = pd.DatetimeIndex(values).tz_convert(None)
+    array = np.asarray(values)
+    return np.vectorize(str, otypes=[str])(array) if array.dtype.kind not in "biufmMU" else array
+
+
+def plain_coords(labelled: xr.DataArray | xr.Dataset) -> dict[str, xr.Variable]:
+    return {
+        str(name): xr.Variable(
+            each.dims,
+            plain_labels(labelled.indexes.get(name, each.data) if name in each.dims else each.data),
+            each.attrs,
+        )
+        for name, each in labelled.coords.items()
+    }
+
+
+def constant_table(constants: Mapping[str, Any]) -> xr.Dataset:
+    try:
+        table = xr.Dataset(constants)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"Give each of `constants` as (dims, values), or a DataArray: {error}"
+        ) from None
+    return xr.Dataset(
+        {check_name(n): each.variable for n, each in table.items()}, plain_coords(table)
+    )
+
+
 @dataclass(frozen=True)
 class Variable:
     """The shape of a quantity, and labels for its axes where it has them."""
@@ -44,11 +77,42 @@ class Variable:
 
     @classmethod
     def like(cls, value: Any, shape: tuple[int, ...]) -> "Variable":
-        """Takes the labels of `value`, if it is a DataArray of that shape."""
-        if not isinstance(value, xr.DataArray) or value.shape != shape:
+        """Takes the labels of `value`, if it has that shape and any."""
+        if not isinstance(value, LABELLED) or value.shape != shape:
             return cls(shape)
-        coords = {str(name): coord.variable for name, coord in value.coords.items()}
-        return cls(shape, tuple(map(str, value.dims)), coords)
+        if not isinstance(value, xr.DataArray):
+            return cls(shape, ticks=[plain_labels(axis) for axis in value.axes])
+        return cls(shape, tuple(map(str, value.dims)), plain_coords(value))
+
+    def label(self, values: Array) -> Any:
+        """`values` with whatever labels this variable has, for `arrange`."""
+        if self.dims:
+            return xr.DataArray(values, self.labels(self.dims), self.dims)
+        return xr.DataArray(values, self.ticks).to_pandas() if 0 < len(self.ticks) < 3 else values
+
+    def arrange(self, value: Any, what: str) -> Any:
+        """Lay a labelled `value` out as this variable is: by its labels, where both have them."""
+        if not isinstance(value, LABELLED) or not self.shape:
+            return value
+        axes = self.axes("")
+        if not isinstance(value, xr.DataArray):
+            dims = ("member", *axes)[-value.ndim :]
+            labels = [plain_labels(axis) for axis in value.axes]
+            value = xr.DataArray(real_array(value, what), labels, dims)
+        if len(set(value.dims) - set(axes)) > max(0, value.ndim - len(axes)):
+            return value.values
+        own = xr.Dataset(coords=self.labels(axes)).indexes
+        for dim in own.keys() & value.indexes.keys():
+            mine, theirs = own[dim], value.indexes[dim]
+            if mine.is_unique and len(mine) == len(theirs) and mine.isin(theirs).all():
+                value = value.sel({dim: mine.to_numpy()})
+            elif mine.dtype.kind == theirs.dtype.kind == "O" and not mine.equals(theirs):
+                raise InputError(f"{what} has the labels {list(theirs)}, but needs {list(mine)}.")
+        missing = [axis for axis in axes if axis not in value.dims]
+        return value.expand_dims(missing).transpose(..., *axes).values
+
+    def labels(self, axes: tuple[str, ...]) -> dict[str, Any]:
+        return {**dict(zip(axes, self.ticks, strict=False)), **self.coords}
 
     @property
     def size(self) -> int:
@@ -82,7 +146,7 @@ class Layout:
         for name, values in self.split(flat).items():
             variable = self.variables[name]
             axes = variable.axes(name)
-            labels = {**dict(zip(axes, variable.ticks, strict=False)), **variable.coords}
+            labels = variable.labels(axes)
             try:
                 data[name] = xr.DataArray(values, dims=leading + axes, coords=labels)
             except ValueError as error:
@@ -91,7 +155,11 @@ class Layout:
                 if check_name(label) in self.variables:
                     raise InputError(f"{label!r} names both a variable and a dimension.")
         try:
-            return xr.merge([data], join="exact", compat="equals")
+            return (
+                xr.Dataset(data)
+                if len(data) == 1
+                else xr.merge([data], join="exact", compat="equals")
+            )
         except ValueError as error:
             raise InputError(
                 f"Variables that share a dimension must agree on it: {error}"
@@ -100,3 +168,45 @@ class Layout:
     def empty(self, leading: tuple[str, ...]) -> xr.Dataset:
         """The labels alone: every leading dimension has length 0."""
         return self.dataset(np.empty((*[0] * len(leading), self.size)), leading)
+
+
+class Labels:
+    """Names for the axes of variables, and coordinates along them, as a user gives them."""
+
+    def __init__(
+        self, dims: Mapping[str, Sequence[str]] | None, coords: Mapping[str, Any] | None
+    ) -> None:
+        self.dims, self.coords = (
+            dict(dims or {}),
+            plain_coords(xr.Dataset(coords=coords)) if coords else {},
+        )
+
+    def apply(self, variables: Mapping[str, Variable]) -> Layout:
+        labelled = {}
+        for name, variable in variables.items():
+            dims = self._axes(name, variable)
+            own = variable.coords if dims == variable.dims else {}
+            coords = {
+                label: coord for label, coord in self.coords.items() if set(coord.dims) <= set(dims)
+            }
+            named = dims if name in self.dims or variable.dims or coords else None
+            labelled[name] = Variable(variable.shape, named, {**own, **coords}, variable.ticks)
+        layout = Layout(labelled)
+        if any(each.dims for each in labelled.values()):
+            layout.empty(("draw",))  # refuses labels that do not fit
+        return layout
+
+    def check_used(self, variables: Mapping[str, Variable], more_axes: Sequence[str] = ()) -> None:
+        """Refuse a misspelt name, which would otherwise label nothing."""
+        for name in self.dims.keys() - variables.keys():
+            raise InputError(unknown_name("variable in `dims`:", name, variables))
+        axes = {axis for name, each in variables.items() for axis in self._axes(name, each)}
+        for dim in {dim for each in self.coords.values() for dim in each.dims} - {
+            *axes,
+            *more_axes,
+        }:
+            raise InputError(unknown_name("dimension in `coords`:", str(dim), axes))
+
+    def _axes(self, name: str, variable: Variable) -> tuple[str, ...]:
+        given = self.dims.get(name, variable.axes(name))
+        return (given,) if isinstance(given, str) else tuple(given)

@@ -5,19 +5,21 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import xarray as xr
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from dawf.core.arrays import Array, real_array
-from dawf.core.errors import InputError, SolveFailed
-from dawf.core.model import Model
+from dawf.core.errors import InputError
+from dawf.core.model import Failure, Generators, Model, Solves
+from dawf.core.randomness import child
 from dawf.core.settings import keywords
-from dawf.core.variables import Layout, Variable
+from dawf.core.variables import Labels, Variable, constant_table
 from dawf.problem.noise import GaussianMisfit
 from dawf.problem.priors.gaussian import Gaussian
 from dawf.problem.priors.marginal import as_prior
 from dawf.problem.reference import Reference
+
+Solver = Callable[[Array, Generators], Solves]
 
 
 class Evaluation(NamedTuple):
@@ -28,7 +30,7 @@ class Evaluation(NamedTuple):
     parameters: Array
     output: Array
     derived: dict[str, Array]
-    errors: dict[int, BaseException]
+    errors: dict[int, Failure]
 
 
 class InverseProblem:
@@ -40,6 +42,7 @@ class InverseProblem:
 
     `dims` names the axes of parameters, derived outputs and the data ("y"), and `coords` labels
     them. `constants` are stored with the result. `reference` speeds up the samplers.
+    `sensors` gives the data's positions and `type`, for localisation.
     """
 
     @keywords
@@ -52,27 +55,26 @@ class InverseProblem:
         noise: Gaussian | None = None,
         log_likelihood: Callable[..., Any] | None = None,
         reference: Reference | None = None,
+        sensors: Mapping[str, Any] | None = None,
         dims: Mapping[str, Sequence[str]] | None = None,
         coords: Mapping[str, Any] | None = None,
         constants: Mapping[str, Any] | None = None,
     ) -> None:
         self.prior = as_prior(prior, "u")
-        if getattr(prior, "sd_name", None):
-            raise InputError("Only the noise may name a parameter as its `sd`, not a prior.")
-        self.dims, self.coords = dict(dims or {}), xr.Dataset(coords=coords).coords
-        self.parameters = self.labelled(self.prior.layout.variables)
-        self.constants = {"constant_data": xr.Dataset(constants)} if constants else {}
+        self.labels, self.sensors = Labels(dims, coords), dict(sensors or {})
+        self.parameters = self.labels.apply(self.prior.layout.variables)
+        self.constants = {"constant_data": constant_table(constants)} if constants else {}
         self.reference = _check_reference(reference, self.prior.size)
 
         self.data: Array | None = None
         self.noise, self._misfit = noise, None
         if log_likelihood is not None and forward is None and data is None and noise is None:
-            self.model = Model(log_likelihood, "log_likelihood", self.prior.unpack, ())
+            self.model = Model(log_likelihood, "log_likelihood", self.prior.unpack, Variable(()))
         elif log_likelihood is None and forward is not None and data is not None and noise:
             self.data = check_data(data)
-            self.model = Model(forward, "forward", self.prior.unpack, self.data.shape)
-            self._misfit = GaussianMisfit(noise, self.data, self.prior)
-            observed = self.labelled({"y": Variable.like(data, self.data.shape)})
+            observed = self.labels.apply({"y": Variable.like(data, self.data.shape)})
+            self.model = Model(forward, "forward", self.prior.unpack, observed.variables["y"])
+            self._misfit = GaussianMisfit(noise, self.data, observed.variables["y"], self.prior)
             self.constants["observed_data"] = observed.dataset(self.data.ravel())
         else:
             raise InputError(
@@ -80,35 +82,27 @@ class InverseProblem:
                 "alone."
             )
 
-    def evaluate(self, white: Array, rng: Generator | None = None) -> Evaluation:
-        """Solve at `white`, of shape (member, size). A stochastic model needs `rng`."""
+    def evaluate(
+        self, white: Array, rng: Generator | None = None, solve: Solver | None = None
+    ) -> Evaluation:
+        """Solve at `white`, of shape (member, size). A stochastic model needs `rng`.
+
+        `solve` stands in for the model's own, to send the work elsewhere.
+        """
         parameters = self.prior.transform(white)
-        output, derived, errors = self.model.solve(parameters, rng)
+        generators = (lambda _: child(rng)) if rng else None
+        output, derived, errors = (solve or self.model.solve)(parameters, generators)
         misfit = self._misfit(output, parameters) if self._misfit else -output
         if not math.isfinite(sum(misfit.tolist())):
             # A log-likelihood of minus infinity is an answer: the data rule this parameter out.
             failed = ~np.isfinite(misfit) if self._misfit else ~(misfit > -np.inf)
             misfit[failed] = np.nan
             for member in np.flatnonzero(failed).tolist():
-                errors.setdefault(member, SolveFailed(f"`{self.model.role}` gave NaN or infinity"))
+                if np.isfinite(parameters[member]).all():
+                    errors.setdefault(member, Failure(f"`{self.model.role}` gave NaN or infinity"))
+                else:
+                    errors[member] = Failure("the prior overflows: the data lie far outside it")
         return Evaluation(misfit, parameters, output, derived, errors)
-
-    def labelled(self, variables: Mapping[str, Variable]) -> Layout:
-        """The variables, with the labels that `dims` and `coords` give them."""
-        labelled = {}
-        for name, variable in variables.items():
-            given = self.dims.get(name, variable.axes(name))
-            dims = (given,) if isinstance(given, str) else tuple(given)
-            own = variable.coords if dims == variable.dims else {}
-            coords = {
-                str(label): coord.variable
-                for label, coord in self.coords.items()
-                if set(coord.dims) <= set(dims)
-            }
-            labelled[name] = Variable(variable.shape, dims, {**own, **coords}, variable.ticks)
-        layout = Layout(labelled)
-        layout.empty(("draw",))  # refuses labels that do not fit
-        return layout
 
 
 def check_data(given: ArrayLike) -> Array:

@@ -8,17 +8,23 @@ import scipy.linalg
 from dawf.core.arrays import Array
 from dawf.core.compiled import compiled
 from dawf.core.errors import InputError, unknown_name
+from dawf.core.variables import Variable
 from dawf.problem.covariance import cholesky
 from dawf.problem.priors.base import Prior
 from dawf.problem.priors.gaussian import Gaussian, broadcast
 
 
-def check_noise(noise: Gaussian, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    """The flat mean and standard deviation of noise that suits data of this shape."""
+def check_noise(noise: Gaussian, data: Variable) -> tuple[Array, Array]:
+    """The flat mean and standard deviation of the noise, laid out as the data are."""
     if not isinstance(noise, Gaussian):
         raise InputError("`noise` must be a dawf.Gaussian, such as dawf.Gaussian(sd=0.1).")
+    shape = data.shape
     if noise.cov is None:
-        mean, sd = broadcast({"mean": noise.mean, "sd": noise.sd}, "the noise", shape)
+        given = {"mean": noise.mean, "sd": noise.sd}
+        arranged = {
+            n: data.arrange(noise.variable.label(each), "The noise") for n, each in given.items()
+        }
+        mean, sd = broadcast(arranged, "the noise", shape)
         if not sd.all():
             raise InputError("The noise must have a positive `sd` for every value of the data.")
         return mean.ravel(), sd.ravel()
@@ -34,8 +40,8 @@ def check_noise(noise: Gaussian, shape: tuple[int, ...]) -> tuple[Array, Array]:
 class GaussianMisfit:
     """The negative log-likelihood with its normalising constant, which the evidence needs."""
 
-    def __init__(self, noise: Gaussian, data: Array, prior: Prior) -> None:
-        mean, sd = check_noise(noise, data.shape)
+    def __init__(self, noise: Gaussian, data: Array, labels: Variable, prior: Prior) -> None:
+        mean, sd = check_noise(noise, labels)
         self.present = np.flatnonzero(~np.isnan(data))
         self.complete = self.present.size == data.size
         self.data = (data.ravel() - mean)[self.present]

@@ -1,20 +1,22 @@
 """A few solves before a run: does the model work, what does it return, and is it the same one?"""
 
-import traceback
+import time
 from collections.abc import Mapping
 
 import numpy as np
 
-from dawf.core.arrays import Array
-from dawf.core.errors import InputError, ModelError, unknown_name
+from dawf.core.arrays import Array, same
+from dawf.core.errors import InputError, ModelError
+from dawf.core.model import Failure
 from dawf.core.protocols import State
 from dawf.core.randomness import Purpose, generator
-from dawf.core.variables import Variable
+from dawf.core.variables import Layout, Variable
 from dawf.problem.inverse import Evaluation, InverseProblem
 
+MAX_STORED_DERIVED = 1000  # values; of a larger derived output only the moments are kept
 WANTED = 3
 MAX_TRIES = 200
-SAME = 1e-7  # another CPU or library version rounds differently, and may carry on
+MAX_MALFORMED = 4
 
 
 class Probe:
@@ -29,16 +31,29 @@ class Probe:
             error = error or evaluation.errors.get(0)
             if np.isfinite(evaluation.misfit[0]):
                 self.found[attempt] = evaluation
+            if error and error.refusal and not self.found and attempt == MAX_MALFORMED:
+                raise error.refusal
             if len(self.found) == WANTED:
                 break
         if not self.found:
             raise ModelError(fails_everywhere(problem, error, MAX_TRIES))
 
         attempt, first = next(iter(self.found.items()))
+        began = time.perf_counter()
         self.repeats = np.array_equal(self._evaluate(attempt).output, first.output, equal_nan=True)
-        self.derived = problem.labelled(
-            {name: Variable(values.shape[1:]) for name, values in first.derived.items()}
-        )
+        self.seconds = time.perf_counter() - began
+        if self.repeats:
+            with np.errstate(all="ignore"):
+                problem.model.check_batching(
+                    np.vstack([each.parameters for each in self.found.values()])
+                )
+        outputs = {name: Variable(values.shape[1:]) for name, values in first.derived.items()}
+        derived, parameters = problem.labels.apply(outputs).variables, problem.parameters.variables
+        small = {name: each for name, each in derived.items() if each.size <= MAX_STORED_DERIVED}
+        self.derived = Layout(small | derived)
+        self.values = Layout(parameters | small | derived)
+        """A member's parameters and derived outputs. The first are `stored` whole."""
+        self.stored = Layout(parameters | small)
         self._check_names()
 
     @property
@@ -83,30 +98,16 @@ class Probe:
         parameters = self.problem.parameters.variables
         if twice := parameters.keys() & self.derived.variables.keys():
             raise InputError(f"{twice.pop()!r} names both a parameter and a derived output.")
-        known = [*parameters, *self.derived.variables, "y"]
-        for name in self.problem.dims:
-            if name not in known:
-                raise InputError(unknown_name("variable in `dims`:", name, known))
+        self.values.empty(("chain", "draw"))  # refuses dimensions that clash
+        observed = self.problem.model.result or Variable(())
+        self.problem.labels.check_used({"y": observed, **self.values.variables})
 
 
-def fails_everywhere(problem: InverseProblem, error: BaseException | None, tries: int) -> str:
+def fails_everywhere(problem: InverseProblem, error: Failure | None, tries: int) -> str:
     opening = f"`{problem.model.role}` gave no likelihood at any of {tries} draws from the prior."
     if error is None:
         return f"{opening} It is minus infinity at each. Put hard constraints in the prior."
-    own_frames = error.__traceback__ and error.__traceback__.tb_next
-    report = "".join(traceback.format_exception(type(error), error, own_frames))
-    return f"{opening} The first failure:\n\n{report.rstrip()}"
-
-
-def same(stored: Array, current: Array) -> bool:
-    """Whether two arrays agree. Floats may differ by rounding, judged column by column."""
-    if stored.shape != current.shape:
-        return False
-    if stored.dtype.kind != "f":
-        return np.array_equal(stored, current)
-    finite = np.abs(np.nan_to_num(stored, posinf=0, neginf=0))
-    scale = finite.max(axis=0, initial=0) + SAME * finite.mean()
-    return bool(np.isclose(stored, current, rtol=0, atol=SAME * scale, equal_nan=True).all())
+    return f"{opening} The first failure:\n\n{error.report}"
 
 
 def changed_parts(stored: Mapping[str, Array], current: Mapping[str, Array]) -> list[str]:

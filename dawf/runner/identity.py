@@ -1,5 +1,6 @@
 """What a run is, so that it is never mixed with another."""
 
+import functools
 import json
 import platform
 from importlib.metadata import version
@@ -7,9 +8,10 @@ from typing import Any
 
 from threadpoolctl import threadpool_info
 
+from dawf.core.arrays import same
 from dawf.core.errors import InputError
-from dawf.core.protocols import Plan, State
-from dawf.store.checkpoint import read_arrays
+from dawf.core.protocols import Plan
+from dawf.store.checkpoint import StoredArrays, read_state
 from dawf.store.journal import FORMAT, Commit, Journal
 
 LIBRARIES = ("dawf", "numpy", "scipy", "numba", "pyfftw", "zarr", "xarray")
@@ -23,7 +25,7 @@ def describe_run(plan: Plan, seed: int, pipeline: dict[str, Any] | None) -> dict
 
 
 def continue_run(
-    journal: Journal, last: Commit, state: State, plan: Plan, attrs: dict[str, Any]
+    journal: Journal, last: Commit, plan: Plan, attrs: dict[str, Any]
 ) -> dict[str, Any]:
     """The attributes with which a stored run carries on. Any real difference is refused."""
     stored = last.attrs
@@ -31,20 +33,25 @@ def continue_run(
     for change in _changes("method.", stored["method"], attrs["method"]).items():
         if change[0].removeprefix("method.") not in plan.extensible or plan.steps < last.step:
             changes.update([change])
-    if "pipeline" in stored and "pipeline" in attrs:
-        changes |= _changes("problem.", stored["pipeline"]["problem"], attrs["pipeline"]["problem"])
+    for table in ("problem", "method") if "pipeline" in stored and "pipeline" in attrs else ():
+        old, new = (each["pipeline"].get(table, {}) for each in (stored, attrs))
+        changes |= _changes(f"{table}.", old, new)
     reasons = [f"{name} was {old!r} and is now {new!r}" for name, (old, new) in changes.items()]
     if not reasons:
-        parts = plan.differences(read_arrays(journal.fingerprint), state)
+        state = read_state(journal.checkpoint(last.slot))
+        parts = plan.differences(StoredArrays(journal.fingerprint, "problem/"), state)
+        labels = StoredArrays(journal.fingerprint, "labels/")
+        if any(n in labels and not same(labels[n], now) for n, now in plan.labels().items()):
+            parts = parts or ["the dimensions or coordinates"]
         reasons = [f"{' and '.join(parts)} changed"] if parts else []
     if reasons:
         raise InputError(
             f"{journal.store} holds another run: {'; '.join(reasons)}. Choose another path, or "
             "replace it with `overwrite`."
         )
-    new = [each for each in attrs["environments"] if each not in stored["environments"]]
+    added = [each for each in attrs["environments"] if each not in stored["environments"]]
     kept = {name: stored[name] for name in ("pipeline",) if name in stored}
-    return kept | attrs | {"environments": stored["environments"] + new}
+    return kept | attrs | {"environments": stored["environments"] + added}
 
 
 def _changes(prefix: str, old: dict[str, Any], new: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
@@ -52,6 +59,7 @@ def _changes(prefix: str, old: dict[str, Any], new: dict[str, Any]) -> dict[str,
     return {name: pair for name, pair in pairs.items() if repr(pair[0]) != repr(pair[1])}
 
 
+@functools.cache
 def _environment() -> dict[str, str]:
     from llvmlite.binding import get_host_cpu_name
 

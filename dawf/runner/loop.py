@@ -15,62 +15,86 @@ from dawf.store.journal import Commit
 # Both grow with the time spent, so a short run answers at once and a long one wastes nothing.
 ROUND_SECONDS = (0.25, 4.0)
 COMMIT_SECONDS = (1.0, 30.0)
+COMMIT_SHARE = 0.1  # of the time, at most, for a large state
 ROUND_BYTES = 24_000_000  # small enough for the allocator to reuse
 
 
 class Writer(Protocol):
+    last: Commit | None
+
     def append(self, records: Records) -> None: ...
     def commit(self, commit: Commit, state: State, tables: Tables) -> None: ...
-    def finish(self, commit: Commit, state: State, tables: Tables) -> None: ...
+    def finish(self, commit: Commit, tables: Tables) -> None: ...
+    def groups(self) -> Tables: ...
     def result(self) -> xr.DataTree: ...
 
 
 class Loop:
-    def __init__(self, plan: Plan, writer: Writer, commit: Commit, state: State) -> None:
-        self.plan, self.writer, self.state = plan, writer, state
-        self.step, self._resumed = commit.step, commit
-        self._began = self._committed_at = time.monotonic()
+    def __init__(
+        self,
+        plan: Plan,
+        writer: Writer,
+        commit: Commit,
+        state: State,
+        backend: Backend,
+        signals: Signals,
+    ) -> None:
+        self.plan, self.writer, self.backend, self.signals = plan, writer, backend, signals
+        self.step, self.state, self._resumed = commit.step, state, commit
+        self._began = self._next_commit = time.monotonic()
+        self._committed = -1
+        self._commit(self.step, state)
 
-    def run(self, backend: Backend, signals: Signals, display: Display) -> None:
-        """Step to the end. However this ends, every finished round is committed."""
-        plan, steps = self.plan, 1
-        self._commit(self.step, self.state)
-        # The store is written while the next round runs.
+    def run(self, display: Display) -> None:
+        """Step to the end. However this ends, what can be committed is."""
+        plan, steps, intact = self.plan, 1, True
         with ThreadPoolExecutor(1) as background:
-            writing: Future[None] = background.submit(lambda: None)
+            writing: Future[None] | None = None
             try:
                 while self.step < plan.steps:
                     stop = min(self.step + steps, stage_at(plan.stages, self.step)[1])
                     started = time.monotonic()
-                    with signals.interruptible():
-                        state, records = plan.advance(self.state, self.step, stop, backend)
+                    with self.signals.interruptible():
+                        intact = not plan.resident
+                        state, records = plan.advance(self.state, self.step, stop, self.backend)
                     pace = (time.monotonic() - started) / (stop - self.step)
-                    writing.result()
+                    if writing:
+                        writing.result()
                     self.step, self.state = stop, state
-                    writing = background.submit(self._write, records, stop, state)
-                    wanted = int(self._scaled(ROUND_SECONDS, 1 / 4) / pace)
+                    if plan.resident:
+                        self._write(records, stop, state)
+                    else:  # while the next round runs
+                        writing = background.submit(self._write, records, stop, state)
+                    intact, records = True, {}
                     display.show(stop, pace)
-                    steps = max(1, min(wanted, 16 * steps, plan.longest_round(ROUND_BYTES)))
+                    wanted = int(self._scaled(ROUND_SECONDS, 1 / 4) / pace)
+                    steps = max(1, min(wanted, 32 * steps, plan.longest_round(ROUND_BYTES)))
             finally:
-                writing.result()  # if rows are missing, the commit below must not happen
-                self._commit(self.step, self.state)
+                if writing:
+                    writing.result()  # if rows are missing, the commit below must not happen
+                if intact:
+                    self._commit(self.step, self.state)
 
     def finish(self) -> None:
-        groups = {name: node.to_dataset() for name, node in self.writer.result().children.items()}
-        verdict = self.plan.assess(groups, self.state)
-        commit = self._record(self.step, self.state)
+        plan, writer, state = self.plan, self.writer, self.state
+        with self.signals.interruptible():
+            verdict = plan.conclude(writer.groups(), state, self.backend, writer.append)
+        commit = self._record(self.step, state)
         attrs = commit.attrs | {"summary": verdict.summary, "warnings": verdict.warnings}
-        tables = self.plan.tables(self.state) | verdict.tables
-        self.writer.finish(replace(commit, attrs=attrs, finished=True), self.state, tables)
+        writer.finish(replace(commit, attrs=attrs), plan.tables(state) | verdict.tables)
 
     def _write(self, records: Records, step: int, state: State) -> None:
         self.writer.append(records)
-        if time.monotonic() - self._committed_at >= self._scaled(COMMIT_SECONDS, 1 / 20):
+        if time.monotonic() >= self._next_commit:
             self._commit(step, state)
 
     def _commit(self, step: int, state: State) -> None:
-        self.writer.commit(self._record(step, state), state, self.plan.tables(state))
-        self._committed_at = time.monotonic()
+        if step > self._committed:
+            began = time.monotonic()
+            self.writer.commit(self._record(step, state), state, self.plan.tables(state))
+            self._committed, now = step, time.monotonic()
+            gap = max(self._scaled(COMMIT_SECONDS, 1 / 20), (now - began) / COMMIT_SHARE)
+            self._next_commit = now + gap
 
     def _record(self, step: int, state: State) -> Commit:
         health = self.plan.health(state)

@@ -52,6 +52,9 @@ class Display:
         if self.live:
             self.bar.stop()
 
+    def say(self, message: str) -> None:
+        self.console.out(message, highlight=False)
+
     def show(self, step: int, seconds_per_step: float) -> None:
         stage, _ = stage_at(self.stages, step)
         self.rounds += 1

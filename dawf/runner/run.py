@@ -1,31 +1,27 @@
-"""The one verb: check everything, then start or resume the loop."""
+"""The one verb."""
 
 import os
 import sys
 import warnings
 from contextlib import ExitStack
+from contextvars import ContextVar
 from typing import Any
 
 import xarray as xr
 
 from dawf.backends.choice import check_backend, start_backend
-from dawf.core.errors import DawfWarning, InputError, Stopped
-from dawf.core.memory import require_memory, reuse_freed_memory
-from dawf.core.model import OUT_OF_RESOURCES
-from dawf.core.protocols import Method, Plan, State
+from dawf.core.errors import DawfWarning, InputError
+from dawf.core.memory import reuse_freed_memory
+from dawf.core.protocols import Backend, Method
 from dawf.core.settings import Natural, validated
 from dawf.core.threads import one_thread
-from dawf.runner.identity import continue_run, describe_run
-from dawf.runner.loop import Loop, Writer
-from dawf.runner.progress import Display
-from dawf.runner.signals import Signals
+from dawf.runner.identity import describe_run
+from dawf.runner.job import Job
 from dawf.store import reader
-from dawf.store.checkpoint import read_state
-from dawf.store.journal import Commit, Journal
-from dawf.store.location import check_location, claimed, require_disk
-from dawf.store.memory import MemoryWriter
+from dawf.store.location import check_location
 
-STATE_COPIES = 6  # on the workers, in transit, and being committed
+ENCLOSING: ContextVar[Backend | None] = ContextVar("enclosing", default=None)
+"""Set while a sweep's point runs. Runs within it are quiet, and by default use this backend."""
 
 
 def run(
@@ -50,89 +46,24 @@ def run(
     if isinstance(method, type) or not isinstance(method, Method):
         raise InputError(f"`method` must be a method such as dawf.PCN(), not {method!r}.")
     seed = validated(seed, Natural, "seed")
+    if enclosing := ENCLOSING.get():
+        backend, quiet = enclosing if backend is None else backend, True
     check_backend(backend, workers)
     journal = None if store is None else check_location(store)
 
     reuse_freed_memory()
     with one_thread(), ExitStack() as stack:
         plan = method.plan(problem, seed)
-        attrs = describe_run(plan, seed, pipeline)
-        last, state = None, None
-        if journal and journal.record.exists():
-            stack.enter_context(claimed(journal))
-            if not overwrite:
-                last = journal.read()
-                state = read_state(journal.checkpoint(last.slot))
-                attrs = continue_run(journal, last, state, plan, attrs)
-            _check_room(plan, journal, last)
-        else:
-            _check_room(plan, journal, last)
-            if journal:
-                stack.enter_context(claimed(journal))
-
-        if journal and last and last.finished and last.step == plan.steps:
+        job = Job(plan, describe_run(plan, seed, pipeline), journal)
+        job.prepare(stack, overwrite, in_this_process=backend in (None, "serial", "dask"))
+        if journal and job.done:
             result = reader.open(journal.store)
         else:
-            commit = Commit(attrs, list(plan.stages))
-            if last:
-                commit = Commit(attrs, list(plan.stages), last.step, seconds=last.seconds)
-            result = _carry_out(plan, commit, state, journal, last, backend, workers, quiet)
+            place = stack.enter_context(start_backend(backend, workers, plan.tasks))
+            result = job.carry_out(place, quiet)
 
     if not quiet:
         print(*result.attrs["summary"], sep="\n", file=sys.stderr)
     for message in result.attrs["warnings"]:
         warnings.warn(message, DawfWarning, stacklevel=2)
     return result
-
-
-def _carry_out(
-    plan: Plan,
-    commit: Commit,
-    state: State | None,
-    journal: Journal | None,
-    last: Commit | None,
-    backend: Any,
-    workers: int | None,
-    quiet: bool,
-) -> xr.DataTree:
-    signals = Signals()
-    resumable = (
-        f" Run it again to carry on from the last commit in {journal.store}." if journal else ""
-    )
-    try:
-        with Display(plan.stages, commit.step, quiet) as display:
-            with start_backend(backend, workers, plan.tasks) as place, signals.listening():
-                if state is None:
-                    with signals.interruptible():
-                        state = plan.start(place)
-                loop = Loop(plan, _writer(plan, journal, last), commit, state)
-                loop.run(place, signals, display)
-            loop.finish()
-    except Stopped as stop:
-        raise Stopped(f"{stop}{resumable}") from stop.__cause__
-    except OSError as error:
-        if error.errno not in OUT_OF_RESOURCES:
-            raise
-        raise Stopped(f"Stopped: {error.strerror}.{resumable}") from error
-    return loop.writer.result()
-
-
-def _writer(plan: Plan, journal: Journal | None, last: Commit | None) -> Writer:
-    if journal is None:
-        return MemoryWriter(plan)
-    from dawf.store.writer import StoreWriter
-
-    return StoreWriter(journal, plan, last)
-
-
-def _check_room(plan: Plan, journal: Journal | None, last: Commit | None) -> None:
-    records = sum(
-        series.row_bytes * (series.length - (last.lengths[group][1] if last else 0))
-        for group, series in plan.series.items()
-    )
-    require_memory(STATE_COPIES * plan.memory, "The state of this run", "Make the run smaller.")
-    if journal:
-        require_disk(journal, records + 3 * plan.memory)
-    else:
-        remedy = "Give it a `store`, or keep less (fewer `draws`, with a larger `thin`)."
-        require_memory(records + STATE_COPIES * plan.memory, "The result of this run", remedy)

@@ -1,6 +1,7 @@
 """The stepping-stone estimate of a ratio of normalising constants."""
 
 import numpy as np
+import xarray as xr
 from scipy.special import logsumexp
 
 from dawf.core.arrays import Array
@@ -19,3 +20,7 @@ def stepping_stone(energy: Array, beta: Array) -> tuple[float, float]:
     # taking the error keeps the correlation that swaps bring about.
     influence = np.expm1(log_weights - log_ratios[:, None, :]).sum(axis=2) + by_chain[:, None]
     return float(by_chain.mean()), standard_error(influence)
+
+
+def evidence_table(log_evidence: float, error: float) -> xr.Dataset:
+    return xr.Dataset({"log_evidence": log_evidence, "log_evidence_se": error})

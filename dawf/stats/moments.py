@@ -14,6 +14,14 @@ class Moments(NamedTuple):
     squares: Array
     """The sum of squared deviations from the mean."""
 
+    @classmethod
+    def of(cls, rows: Array) -> "Moments":
+        """Over the last axis but one."""
+        count, moments = rows.shape[-2], np.empty((*rows.shape[:-2], 2, rows.shape[-1]))
+        for index in np.ndindex(rows.shape[:-2]):
+            column_moments(rows[index], moments[index])
+        return cls(count, moments[..., 0, :], moments[..., 1, :] * max(1, count - 1))
+
     @property
     def variance(self) -> Array:
         return self.squares / (self.weight - 1 if self.weight > 1 else np.nan)
@@ -24,6 +32,42 @@ class Moments(NamedTuple):
         gap, share = other.mean - self.mean, other.weight / weight
         squares = self.squares + other.squares + gap**2 * (self.weight * share)
         return Moments(weight, self.mean + gap * share, squares)
+
+
+class Covariance(NamedTuple):
+    weight: float
+    mean: Array
+    scatter: Array
+
+    @classmethod
+    def of(cls, rows: Array) -> "Covariance":
+        anomalies = rows - (mean := rows.mean(axis=0))
+        return cls(len(rows), mean, anomalies.T @ anomalies)
+
+    @property
+    def matrix(self) -> Array:
+        return self.scatter / (self.weight - 1)
+
+    def merge(self, other: "Covariance") -> "Covariance":
+        weight = self.weight + other.weight
+        gap, share = other.mean - self.mean, other.weight / weight
+        scatter = self.scatter + other.scatter + np.outer(gap, gap) * (self.weight * share)
+        return Covariance(weight, self.mean + gap * share, scatter)
+
+
+@compiled
+def column_moments(rows: Array, out: Array) -> None:
+    """Each column's mean into `out[0]`, and its variance into `out[1]`."""
+    mean, variance = out[0], out[1]
+    mean[:], variance[:] = 0, 0
+    for member in range(len(rows)):
+        for i in range(len(mean)):
+            mean[i] += rows[member, i]
+    mean /= len(rows)
+    for member in range(len(rows)):
+        for i in range(len(mean)):
+            variance[i] += (rows[member, i] - mean[i]) ** 2
+    variance /= max(1, len(rows) - 1)
 
 
 @compiled

@@ -1,7 +1,10 @@
 """A run's state and its tables so far, as one file of plain arrays with no pickle."""
 
+import itertools
 import json
-from collections.abc import Mapping
+import zipfile
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,17 +15,33 @@ from dawf.core.arrays import Array
 from dawf.core.protocols import State, Tables
 
 
-def write_arrays(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
-    np.savez(file, allow_pickle=False, **arrays)
+class StoredArrays(Mapping[str, Array]):
+    """The arrays of a file whose names begin with `prefix`, each read when it is asked for."""
+
+    def __init__(self, path: Path, prefix: str = "") -> None:
+        self._file, self._prefix = np.load(path), prefix
+
+    def __getitem__(self, name: str) -> Array:
+        return self._file[self._prefix + name]
+
+    def __iter__(self) -> Iterator[str]:
+        prefix = self._prefix
+        return (key.removeprefix(prefix) for key in self._file if key.startswith(prefix))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
-def read_arrays(path: Path, prefix: str = "") -> State:
-    with np.load(path) as file:
-        return {key.removeprefix(prefix): file[key] for key in file if key.startswith(prefix)}
+def write_arrays(file: BinaryIO, arrays: Iterable[tuple[str, Array]]) -> None:
+    """Like `np.savez`, but with only one array in memory at a time."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays:
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.lib.format.write_array(entry, np.asarray(array), allow_pickle=False)
 
 
 def write_checkpoint(file: BinaryIO, number: int, state: State, tables: Tables) -> None:
-    arrays = {f"state/{name}": array for name, array in state.items()}
+    arrays = {}
     index = []
     for group, table in tables.items():
         for name, variable in table.variables.items():
@@ -30,16 +49,17 @@ def write_checkpoint(file: BinaryIO, number: int, state: State, tables: Tables) 
             values = variable.values
             arrays[f"tables/{group}/{name}"] = values.astype(str) if values.dtype == "O" else values
     arrays["tables/index"] = np.array(json.dumps({"commit": number, "variables": index}))
-    write_arrays(file, arrays)
+    named = ((f"state/{name}", array) for name, array in state.items())
+    write_arrays(file, itertools.chain(named, arrays.items()))
 
 
 def read_state(path: Path) -> State:
-    return read_arrays(path, "state/")
+    return ChainMap({}, StoredArrays(path, "state/"))  # type: ignore[arg-type]
 
 
 def read_tables(path: Path) -> tuple[int, Tables]:
     """The tables, and the number of the commit that they belong to."""
-    arrays = read_arrays(path, "tables/")
+    arrays = StoredArrays(path, "tables/")
     index = json.loads(arrays["index"].item())
     tables: Tables = {}
     for group, name, dims, is_coord in index["variables"]:

@@ -65,7 +65,7 @@ def clear(journal: Journal) -> None:
 def discard(journal: Journal, group: str) -> None:
     """Remove a group at one stroke, so that no part of it can be left behind."""
     if (journal.store / group).exists():
-        shutil.rmtree((journal.store / group).rename(journal.scratch / group))
+        shutil.rmtree((journal.store / group).rename(journal.scratch / "discarded"))
 
 
 def _nearest_existing(path: Path) -> Path:

@@ -8,12 +8,16 @@ from dawf.store.journal import Commit
 
 
 class MemoryWriter:
+    last: Commit | None = None  # there is nothing to go back to
+
     def __init__(self, plan: Plan) -> None:
         self.series, self.constants = plan.series, plan.constants
         self.lengths = dict.fromkeys(plan.series, 0)
         self.arrays = {
             group: {
-                name: np.empty(series.shape(name, series.length), series.template[name].dtype)
+                name: np.empty(
+                    series.shape(name, series.length), series.template.variables[name].dtype
+                )
                 for name in series.growing
             }
             for group, series in plan.series.items()
@@ -26,16 +30,22 @@ class MemoryWriter:
             )
 
     def commit(self, commit: Commit, state: State, tables: Tables) -> None:
+        self.finish(commit, tables)
+
+    def finish(self, commit: Commit, tables: Tables) -> None:
         self.attrs, self.tables = commit.attrs, tables
 
-    finish = commit
-
     def result(self) -> xr.DataTree:
-        groups = {"/": xr.Dataset(attrs=self.attrs), **self.constants, **self.tables}
+        return xr.DataTree.from_dict({"/": xr.Dataset(attrs=self.attrs), **self.groups()})
+
+    def groups(self) -> Tables:
+        groups = {**self.constants, **self.tables}
         for group, (template, *_) in self.series.items():
             variables = {
                 name: (each.dims, self.arrays[group].get(str(name), each.data), each.attrs)
                 for name, each in template.variables.items()
             }
-            groups[group] = xr.Dataset(variables).set_coords(list(template.coords))
-        return xr.DataTree.from_dict(groups)
+            groups[group] = xr.Dataset(variables, attrs=template.attrs).set_coords(
+                list(template.coords)
+            )
+        return groups

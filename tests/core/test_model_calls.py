@@ -1,4 +1,5 @@
 import errno
+import re
 import subprocess
 
 import numpy as np
@@ -6,12 +7,16 @@ import pytest
 
 import dawf
 from dawf.core.model import Model
+from dawf.core.randomness import child
+from dawf.core.variables import Variable
 
 INPUTS = np.arange(10.0).reshape(5, 2)
 
 
 def solve(function, rng=None):
-    return Model(function, "forward", lambda flat: flat, (2,)).solve(INPUTS, rng)
+    return Model(function, "forward", lambda flat: flat, Variable((2,))).solve(
+        INPUTS, rng and (lambda _: child(rng))
+    )
 
 
 def test_a_batched_function_gets_batches_of_at_most_its_size():
@@ -90,9 +95,7 @@ def test_a_solver_that_crashes_by_itself_is_a_failure():
         (lambda u: u[:1], r"shape \(1,\), but must have shape \(2,\)"),
         (lambda u: None, "`return` missing"),
         (lambda u: u * 1j, "complex"),
-        (dawf.batched(lambda u: u.T), "members first"),
     ],
 )
-def test_a_malformed_result_is_refused_by_name(function, message):
-    with pytest.raises(dawf.InputError, match=message):
-        solve(function)
+def test_a_malformed_result_is_a_failure_that_names_its_cause(function, message):
+    assert re.search(message, solve(function).errors[0].message)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from helpers import Linear, short_run
@@ -81,6 +82,13 @@ def test_labels_reach_the_result_and_the_store(tmp_path):
         ({"prior": dawf.Positive(log=dawf.Gaussian(mean=[800] * 3, sd=1))}, "prior is not finite"),
         ({"reference": dawf.Reference(mean=[0], cov=[[1]])}, "the prior has 3"),
         ({"dims": {"u": ["a", "b"]}}, "labels of 'u'"),
+        ({"dims": {"u": ["site"]}, "coords": {"stie": [1, 2, 3]}}, "Did you mean 'site'"),
+        ({"prior": dawf.Positive(log=dawf.Gaussian(mean=[0] * 3, sd="tau"))}, "Only the noise"),
+        ({"forward": dawf.batched(lambda u: LINEAR.matrix @ u.T)}, "members first"),
+        (
+            {"forward": dawf.batched(lambda u: u @ LINEAR.matrix.T + u.sum())},
+            "together than singly",
+        ),
         ({"dims": {"v": ["a"]}}, "Unknown variable"),
         ({"forward": lambda u: (np.zeros(4), {"u": 1})}, "both a parameter and a derived"),
     ],
@@ -97,3 +105,57 @@ def test_a_model_that_fails_everywhere_stops_at_once_with_its_own_traceback():
 
     with pytest.raises(dawf.ModelError, match=r"(?s)in my_solver.*KeyError: 'viscosity'"):
         dawf.run(LINEAR.problem(forward=my_solver), dawf.PCN())
+
+
+def misfit_of(forward, data, noise):
+    problem = dawf.InverseProblem(
+        prior=dawf.Gaussian(sd=1), forward=forward, data=data, noise=noise
+    )
+    return problem.evaluate(np.ones((1, 1))).misfit[0]
+
+
+def test_labelled_data_noise_and_predictions_are_matched_by_their_labels():
+    values, predicted = np.array([[1.0, 2], [3, 4]]), np.array([[0.0, 5], [1, 9]])
+    expected = -stats.norm(predicted, [[0.1], [5]]).logpdf(values).sum()
+    coords = {"sensor": ["b", "a"], "t": [0, 1]}
+    shuffled = xr.DataArray(predicted, coords).sortby("sensor").T
+    sd = dawf.Gaussian(sd=xr.DataArray([5, 0.1], {"sensor": ["a", "b"]}))
+    assert misfit_of(lambda u: shuffled, xr.DataArray(values, coords), sd) == pytest.approx(
+        expected
+    )
+
+    data = pd.Series({"b": 1, "c": pd.NA, "a": 5}, dtype="Float64")
+    sd = dawf.Gaussian(sd=pd.Series({"a": 2, "b": 3, "c": 1}))
+    found = misfit_of(lambda u: pd.Series({"a": 4, "b": 0, "c": 0}), data, sd)
+    assert found == pytest.approx(-stats.norm([4, 0], [2, 3]).logpdf([5, 1]).sum())
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.CategoricalIndex(list("abcd")),
+        pd.date_range("2020", periods=4, tz="Europe/Paris"),
+        pd.MultiIndex.from_product([[1, 2], ["a", "b"]]),
+    ],
+    ids=["categories", "time zone", "levels"],
+)
+def test_the_labels_of_pandas_can_be_stored(index, tmp_path):
+    series = pd.Series(LINEAR.data, index)
+    for number, data in enumerate((series, xr.DataArray(series))):
+        result = short_run(LINEAR.problem(data=data), QUICK, store=tmp_path / f"{number}.zarr")
+        np.testing.assert_array_equal(result["observed_data"]["y"], LINEAR.data)
+
+
+def test_a_solver_that_returns_a_short_array_when_it_gives_up_has_failed():
+    problem = LINEAR.problem(forward=lambda u: (LINEAR.matrix @ u)[: 4 if u[0] < 3.5 else 2])
+    result = short_run(problem, QUICK)
+    assert "has shape (2,)" in result["failures"]["message"].values[0]
+    assert (result["posterior"]["u"][..., 0] < 3.5).all()
+
+
+def test_a_derived_output_that_is_sometimes_nan_is_named():
+    def forward(u):
+        return LINEAR.matrix @ u, {"log": np.log(u[0] - LINEAR.mean[0] + 0.5), "masked": np.nan}
+
+    messages = short_run(LINEAR.problem(forward=forward), dawf.PCN(draws=100)).attrs["warnings"]
+    assert ["'log'" in each for each in messages if "NaN" in each] == [True]

@@ -18,7 +18,7 @@ QUICK = dawf.PCN(chains=2, draws=20, warmup=50)
 
 @pytest.fixture(scope="module")
 def client():
-    with local_client(2, 2) as client:
+    with local_client(2) as client:
         yield client
 
 

@@ -29,7 +29,7 @@ def launch(store, *options):
 def test_a_run_killed_at_random_instants_ends_in_the_same_bits(tmp_path):
     store, pipeline = tmp_path / "run.zarr", Pipeline.load("white-noise-forcing", SETTINGS)
     expected = short_run(
-        pipeline.problem(), pipeline.method, seed=pipeline.seed, pipeline=pipeline.record()
+        pipeline.problem(), pipeline.method, seed=pipeline.seed, pipeline=pipeline.record
     )
     rng, step = np.random.default_rng(), -1
     for options in (["--workers=2"], ["--backend=serial"], ["--workers=1"]):

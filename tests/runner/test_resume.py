@@ -166,6 +166,7 @@ def only_near_the_posterior(u):
             {"forward": lambda u: (1.001 * LINEAR.matrix @ u, {"total": u.sum()})},
             "the model changed",
         ),
+        ({"dims": {"u": ["site"]}}, "the dimensions or coordinates changed"),
         ({"forward": only_near_the_posterior}, "the model changed"),
     ],
 )
@@ -191,7 +192,7 @@ def test_a_changed_kernel_is_refused_even_under_the_same_name(store):
 
 def test_another_library_version_carries_on_and_is_recorded(store, monkeypatch):
     short_run(PROBLEM, replace(METHOD, draws=11), store=store)
-    monkeypatch.setattr("dawf.runner.identity.version", lambda name: "99")
+    monkeypatch.setattr("dawf.runner.identity._environment", lambda: {"numpy": "99"})
     first, second = short_run(PROBLEM, METHOD, store=store).attrs["environments"]
     assert (first["numpy"], second["numpy"]) == (np.__version__, "99")
 
@@ -201,6 +202,20 @@ def test_a_failing_replacement_leaves_the_old_run_whole(store, undisturbed):
     with pytest.raises(dawf.ModelError):
         short_run(LINEAR.problem(forward=lambda u: 1 / 0), METHOD, store=store, overwrite=True)
     assert_same_bits(dawf.open(store), undisturbed)
+
+
+def test_so_does_one_that_cannot_be_stored(store, undisturbed):
+    short_run(PROBLEM, METHOD, store=store)
+    problem = LINEAR.problem(constants={"a": xr.DataArray(1, attrs={"odd": object()})})
+    with pytest.raises(dawf.InputError, match="cannot be stored"):
+        short_run(problem, METHOD, store=store, overwrite=True)
+    assert_same_bits(dawf.open(store), undisturbed)
+
+
+def test_new_constants_replace_the_old(store):
+    for value in (1, 2):
+        result = short_run(LINEAR.problem(constants={"a": value}), METHOD, store=store)
+        assert result["constant_data"]["a"] == value
 
 
 def test_a_second_writer_is_refused(store):

@@ -9,9 +9,10 @@ import pandas as pd
 import xarray as xr
 
 from dawf.core.arrays import Array
+from dawf.core.model import NOT_REPEATABLE
 from dawf.core.protocols import Tables, Verdict
 from dawf.stats.convergence import diagnose
-from dawf.stats.evidence import stepping_stone
+from dawf.stats.evidence import evidence_table, stepping_stone
 
 MAX_R_HAT = 1.05
 MIN_ESS = 400
@@ -76,6 +77,7 @@ def moves(verdict: Verdict, result: Tables, settings: dict[str, Any]) -> None:
         f"about the {settings['reference']} reference"
     )
     if "swap_rate" not in ladder:
+        verdict.summary.append("Not tempered: a far mode that no chain found would not show")
         return
     rates, trips = ladder["swap_rate"].values, int(ladder["round_trips"].sum())
     barrier = (1 - rates).sum(axis=1).mean()
@@ -110,10 +112,7 @@ def solves(
             "If they are plausible, mend the model: the group `failed_inputs` has some."
         )
     if not repeats:
-        verdict.warnings.append(
-            "The model gave two answers for one input, so this run cannot be reproduced. If it "
-            "is stochastic, give it an `rng` argument and draw from that."
-        )
+        verdict.warnings.append(NOT_REPEATABLE)
 
 
 def _evidence(verdict: Verdict, result: Tables, settings: dict[str, Any]) -> None:
@@ -127,9 +126,7 @@ def _evidence(verdict: Verdict, result: Tables, settings: dict[str, Any]) -> Non
     with np.errstate(divide="ignore"):
         log_evidence += np.log(covered)
         error = np.hypot(error, np.sqrt((1 - covered) / (covered * tries)))
-    verdict.tables["evidence"] = xr.Dataset(
-        {"log_evidence": log_evidence, "log_evidence_se": error}
-    )
+    verdict.tables["evidence"] = evidence_table(log_evidence, error)
     verdict.summary.append(f"Log evidence: {log_evidence:.3f} ± {error:.3f}")
     if error > MAX_EVIDENCE_ERROR:
         verdict.warnings.append(

@@ -6,9 +6,11 @@ from typing import Literal
 import numpy as np
 from numpy.random import Generator
 
+from dawf.core import failures
 from dawf.core.arrays import Array
 from dawf.core.compiled import compiled
 from dawf.core.errors import ModelError, Stopped
+from dawf.core.model import Failure
 from dawf.core.protocols import State
 from dawf.core.randomness import Purpose, Stream, generator
 from dawf.core.variables import Layout
@@ -25,8 +27,6 @@ from dawf.problem.probe import fails_everywhere
 from dawf.stats.moments import add_value
 
 MAX_START_TRIES = 10_000
-KEPT_FAILURES = 10  # in warm-up, and as many again after it
-MESSAGE_LENGTH = 300
 
 
 @dataclass(frozen=True)
@@ -62,11 +62,9 @@ def start_chain(setup: Setup, chain: int) -> State:
         "rejection": np.zeros(rungs - 1),
         "mean": np.zeros(width),
         "squares": np.zeros(width),
-        "failure_step": np.zeros(0, int),
-        "failure_message": np.zeros(0, f"U{MESSAGE_LENGTH}"),
-        "failure_input": np.zeros((0, problem.parameters.size)),
     }
     state |= {name: np.zeros((), int) for name in COUNTERS}
+    state |= failures.empty_log(problem.parameters.size)
     state["step"][state["beta"] == 0] = 1
     if setup.reference == "learnt":
         state |= start_learning(rungs, size)
@@ -97,7 +95,7 @@ class Ladder:
 
     def save(self) -> State:
         self.state["solves"] += self.ledger.solves
-        return self.state | self.chains._asdict() | {"steps": np.array(self.step)}
+        return {**self.state, **self.chains._asdict(), "steps": np.array(self.step)}
 
     @np.errstate(all="ignore")
     def scatter_over_prior(self) -> None:
@@ -209,17 +207,15 @@ class Ladder:
             return Frames.tempered(setup.problem.reference, beta)
         return None
 
-    def _collect_failures(self) -> BaseException | None:
+    def _collect_failures(self) -> Failure | None:
         state, warmup, error = self.state, self.setup.schedule.steps, None
         sampling = self.step >= warmup
         for beta, parameter, error in self.ledger.failures:
             state["failed"] += 1
             state["failed_in_posterior"] += sampling and beta == 1
-            if np.count_nonzero((state["failure_step"] >= warmup) == sampling) < KEPT_FAILURES:
-                message = f"{type(error).__name__}: {error}"[:MESSAGE_LENGTH]
-                kept = {"step": self.step, "message": message, "input": parameter}
-                for name, value in kept.items():
-                    state[f"failure_{name}"] = np.concatenate([state[f"failure_{name}"], [value]])
+            # A few from the warm-up, and as many again after it.
+            if np.count_nonzero((state["failure_step"] >= warmup) == sampling) < failures.KEPT:
+                failures.note(state, self.step, self.chain, error.message, parameter)
         self.ledger.failures.clear()
         return error
 
@@ -231,7 +227,9 @@ class Ladder:
         for _ in range(5):
             if not (errors := problem.evaluate(self.chains.white[-1:]).errors):
                 return
-        raise Stopped(f"The model now fails on an input that it solved before: {errors[0]!r}.")
+        raise Stopped(
+            f"The model now fails on an input that it solved before: {errors[0].message}."
+        )
 
 
 @compiled

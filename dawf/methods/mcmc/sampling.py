@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from dawf.core.arrays import Array
+from dawf.core.arrays import Array, same
 from dawf.core.errors import InputError
+from dawf.core.failures import failure_tables
 from dawf.core.protocols import Backend, Plan, Records, Series, Stage, State, Tables, Verdict
 from dawf.core.settings import describe
-from dawf.core.variables import Layout
 from dawf.methods.mcmc import assessment
+from dawf.methods.mcmc.frames import Frames
 from dawf.methods.mcmc.invariance import kernel_fingerprint
 from dawf.methods.mcmc.ladder import Setup, advance_chain, start_chain
 from dawf.methods.mcmc.warmup import Schedule
 from dawf.problem.inverse import InverseProblem
-from dawf.problem.probe import Probe, changed_parts, same
+from dawf.problem.probe import Probe, changed_parts
 from dawf.stats.convergence import streamed_r_hat
 from dawf.stats.moments import Moments
 
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 
 SMALL_PROBLEM = 32  # unknowns; the warm-up that learns a covariance grows like their square
 MAX_LEARNT = 500
-MAX_STORED_DERIVED = 1000  # values; of a larger derived output only the moments are kept
 DRAW_DIMS = ("chain", "draw")
 
 
@@ -49,12 +49,10 @@ class Sampling(Plan):
         self.constants, self.tasks = problem.constants, method.chains
 
         self.probe = Probe(problem, seed)
-        parameters, derived = problem.parameters.variables, self.probe.derived.variables
-        small = {name: each for name, each in derived.items() if each.size <= MAX_STORED_DERIVED}
-        self.values, self.stored = Layout(parameters | small | derived), Layout(parameters | small)
+        self.values, self.stored = self.probe.values, self.probe.stored
         self.setup = Setup(
             problem=problem,
-            derived=Layout(small | derived),
+            derived=self.probe.derived,
             stored=self.stored.size,
             kernel=method.choose_kernel(reference),
             acceptance=method.acceptance,
@@ -66,7 +64,6 @@ class Sampling(Plan):
             schedule=Schedule(warmup, size, learns, 1 / max(100, self.probe.misfit_spread)),
             seed=seed,
         )
-        self.values.empty(DRAW_DIMS)  # refuses dimensions that clash
         self.series = self._series()
         rung = 2 * size + self.values.size + (4 * size**2 if learns else 0)
         self.memory = 8 * method.chains * (method.temperatures * rung + 2 * self.values.size)
@@ -74,7 +71,10 @@ class Sampling(Plan):
     def fingerprint(self) -> State:
         parts = self.probe.fingerprint()
         if self.setup.reference == "supplied" and (reference := self.problem.reference):
-            parts["the reference"] = np.concatenate([reference.mean, reference.variances], None)
+            frames = Frames.tempered(reference, np.ones(1))
+            parts["the reference"] = frames.to_white(
+                np.sin(1 + np.arange(reference.mean.size))[None]
+            )
         if "kernel" in self.settings:
             parts["the kernel"] = kernel_fingerprint(self.setup.kernel)
         return parts
@@ -103,7 +103,9 @@ class Sampling(Plan):
             np.stack([each[name] for each in draws]) for name in ("values", "misfit", "energy")
         )
         first = max(0, start - self.setup.schedule.steps) // self.method.thin
-        records = {f"posterior/{name}": rows for name, rows in self.stored.split(values).items()}
+        records: dict[str, Array] = {
+            f"posterior/{name}": rows for name, rows in self.stored.split(values).items()
+        }
         records["sample_stats/misfit"] = misfit
         if self.method.temperatures > 1:
             records["sample_stats/energy"] = energy
@@ -116,7 +118,7 @@ class Sampling(Plan):
 
     def tables(self, state: State) -> Tables:
         chains = self._split(state)
-        tables = _failures(chains, self.problem.parameters)
+        tables = failure_tables(chains, "chain", self.problem.parameters.dataset)
         if moments := self._moments(chains):
             pooled = functools.reduce(Moments.merge, moments)
             tables["posterior_mean"] = self.values.dataset(pooled.mean)
@@ -139,12 +141,19 @@ class Sampling(Plan):
                 health["r_hat"] = float(r_hat[np.isfinite(r_hat)].max())
         return health
 
-    def assess(self, result: Tables, state: State) -> Verdict:
+    def conclude(self, result: Tables, state: State, backend: Backend, append: Any) -> Verdict:
         chains = self._split(state)
         r_hat = self.values.split(self._r_hat(self._moments(chains)))
         verdict = Verdict()
         assessment.convergence(verdict, result, r_hat, self.settings)
         assessment.moves(verdict, result, self.settings)
+        finite = np.isfinite(_stack(chains, "values")).sum(axis=(0, 1)) > 0
+        spoilt = self.values.split(finite & ~np.isfinite(_stack(chains, "mean")).all(axis=0))
+        verdict.warnings += [
+            f"The output {name!r} was sometimes NaN or infinite, so its mean and variance are too."
+            for name in spoilt
+            if spoilt[name].any()
+        ]
         failed = int(_stack(chains, "failed_in_posterior").sum())
         assessment.solves(verdict, result, self.health(state), failed, self.probe.repeats)
         return verdict
@@ -215,18 +224,3 @@ def _ladder(chains: list[State], steps: float) -> xr.Dataset:
         ladder["swap_rate"] = (("chain", "pair"), 1 - _stack(chains, "rejection") / steps)
         return xr.Dataset(ladder | {"round_trips": ("chain", _stack(chains, "round_trips"))})
     return xr.Dataset(ladder)
-
-
-def _failures(chains: list[State], parameters: Layout) -> Tables:
-    step, message, inputs = (
-        np.concatenate([chain[f"failure_{name}"] for chain in chains])
-        for name in ("step", "message", "input")
-    )
-    if not step.size:
-        return {}
-    chain = np.repeat(np.arange(len(chains)), [each["failure_step"].size for each in chains])
-    columns = {"chain": chain, "step": step, "message": message}
-    return {
-        "failures": xr.Dataset({name: ("failure", column) for name, column in columns.items()}),
-        "failed_inputs": parameters.dataset(inputs, ("failure",)),
-    }

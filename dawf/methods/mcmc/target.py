@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from dawf.core.arrays import Array
 from dawf.core.errors import InputError
+from dawf.core.model import Failure
 from dawf.core.variables import Layout
 from dawf.methods.mcmc.bends import BentFrames
 from dawf.methods.mcmc.chains import Chains
@@ -22,7 +23,7 @@ class Ledger:
         self.problem, self.derived = problem, derived
         self.rng: Generator | None = None  # for a stochastic model
         self.solves = 0
-        self.failures: list[tuple[float, Array, BaseException]] = []
+        self.failures: list[tuple[float, Array, Failure]] = []
         """The inverse temperature, parameter and error of each failure not yet collected."""
 
     def solve(self, white: Array, beta: Array) -> tuple[Array, Array]:

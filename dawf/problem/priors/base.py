@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from dawf.core.arrays import Array, finite_array
@@ -26,6 +27,17 @@ class Prior(ABC):
     @abstractmethod
     def unpack(self, flat: Array) -> Any:
         """Flat parameters, with or without a member axis, in the form that a model gets."""
+
+    def latent(self, white: Array) -> Array:
+        """The Gaussian variable behind each value, which a linear update may move freely."""
+        return self.transform(white)
+
+    def from_latent(self, latent: Array) -> Array:
+        return latent
+
+    def support(self) -> Array:
+        """The lower and the upper bound of each value."""
+        return unbounded(self.layout.size)
 
     def __call__(self, white: ArrayLike) -> Any:
         """The parameter at `white`, of shape (size,) or (member, size)."""
@@ -54,3 +66,7 @@ class ArrayPrior(Prior):
     def unpack(self, flat: Array) -> Any:
         # The last index turns a lone scalar into a number.
         return flat.reshape(flat.shape[:-1] + self.variable.shape)[()]
+
+
+def unbounded(size: int) -> Array:
+    return np.repeat([[-np.inf], [np.inf]], size, axis=1)

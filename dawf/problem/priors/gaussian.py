@@ -9,7 +9,7 @@ from dawf.core.arrays import Array, finite_array
 from dawf.core.compiled import compiled
 from dawf.core.errors import InputError
 from dawf.core.settings import keywords
-from dawf.core.variables import Variable
+from dawf.core.variables import LABELLED, Variable
 from dawf.problem.covariance import check_dense_size, square_root
 from dawf.problem.priors.base import ArrayPrior
 
@@ -33,6 +33,11 @@ class Gaussian(ArrayPrior):
     ) -> None:
         if (sd is None) == (cov is None):
             raise InputError("Give a Gaussian either `sd` or `cov`, and not both.")
+        labelled = [each for each in (mean, sd) if isinstance(each, LABELLED)]
+        like = max(labelled, key=np.ndim, default=None)
+        if like is not None:
+            axes = Variable.like(like, like.shape)
+            mean, sd = axes.arrange(mean, "`mean`"), axes.arrange(sd, "`sd`")
         centre = finite_array(mean, "The `mean` of a Gaussian")
         self.sd_name = sd if isinstance(sd, str) else None
         self.cov: Array | None = None
@@ -44,10 +49,12 @@ class Gaussian(ArrayPrior):
         else:
             scale = _scale(1.0 if self.sd_name else sd, cov)
         self.mean, self.sd = broadcast({"mean": centre, "sd": scale}, "a Gaussian")
-        super().__init__(name, Variable.like(mean, self.mean.shape), self.mean.size)
+        super().__init__(name, Variable.like(like, self.mean.shape), self.mean.size)
         self._flat = (self.mean.reshape(-1), self.sd.reshape(-1))
 
     def transform(self, white: Array) -> Array:
+        if self.sd_name:
+            raise InputError("Only the noise may name a parameter as its `sd`, not a prior.")
         if self.cov is None:
             return shift_and_scale(white, *self._flat)
         return self._flat[0] + white @ self.root.T

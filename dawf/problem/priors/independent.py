@@ -39,6 +39,15 @@ class Independent(Prior):
         pieces = [part.transform(white[:, span].copy()) for _, part, span in self._white]
         return np.concatenate(pieces, axis=1)
 
+    def latent(self, white: Array) -> Array:
+        return np.hstack([part.latent(white[:, span].copy()) for _, part, span in self._white])
+
+    def from_latent(self, latent: Array) -> Array:
+        return np.hstack([part.from_latent(latent[:, span].copy()) for _, part, span in self._flat])
+
+    def support(self) -> Array:
+        return np.hstack([part.support() for part in self.parts.values()])
+
     def unpack(self, flat: Array) -> dict[str, Any]:
         return {name: part.unpack(flat[..., span]) for name, part, span in self._flat}
 

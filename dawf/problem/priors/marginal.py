@@ -37,6 +37,15 @@ class Marginal(ArrayPrior):
                 return values
         return self._exact(white)
 
+    def latent(self, white: Array) -> Array:
+        return white
+
+    def from_latent(self, latent: Array) -> Array:
+        return self.transform(latent)
+
+    def support(self) -> Array:
+        return self._bounds.copy()
+
     def _exact(self, white: Array) -> Array:
         law = self.distribution
         below, above = (law.ppf, law.isf) if hasattr(law, "ppf") else (law.icdf, law.iccdf)

@@ -1,5 +1,7 @@
 """Positive and bounded parameters, as maps of another prior."""
 
+from abc import abstractmethod
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
@@ -18,8 +20,24 @@ class Transformed(ArrayPrior):
                 f"{type(self).__name__} takes a prior on one array, such as a Gaussian or a Matern "
                 f"field, not {type(latent).__name__}."
             )
-        self.latent = latent
+        self.inner = latent
         super().__init__(latent.name, latent.variable, latent.size)
+
+    @abstractmethod
+    def link(self, values: Array) -> Array:
+        """An increasing map of the inner prior's values."""
+
+    def transform(self, white: Array) -> Array:
+        return self.link(self.inner.transform(white))
+
+    def latent(self, white: Array) -> Array:
+        return self.inner.latent(white)
+
+    def from_latent(self, latent: Array) -> Array:
+        return self.link(self.inner.from_latent(latent))
+
+    def support(self) -> Array:
+        return self.link(self.inner.support())
 
 
 class Positive(Transformed):
@@ -29,8 +47,8 @@ class Positive(Transformed):
     def __init__(self, *, log: ArrayPrior) -> None:
         super().__init__(log)
 
-    def transform(self, white: Array) -> Array:
-        return np.exp(self.latent.transform(white))
+    def link(self, values: Array) -> Array:
+        return np.exp(values)
 
 
 class Bounded(Transformed):
@@ -44,6 +62,6 @@ class Bounded(Transformed):
         if (self.lower >= self.upper).any():
             raise InputError("In Bounded, `lower` must be below `upper`.")
 
-    def transform(self, white: Array) -> Array:
-        values = self.lower + (self.upper - self.lower) * expit(self.latent.transform(white))
-        return np.minimum(values, self.upper)  # the sum can round up
+    def link(self, values: Array) -> Array:
+        bounded = self.lower + (self.upper - self.lower) * expit(values)
+        return np.minimum(bounded, self.upper)  # the sum can round up

@@ -1,0 +1,1 @@
+"""Kalman filters, exact and ensemble, and the ensemble smoother for inverse problems."""

@@ -1,0 +1,254 @@
+"""The Kalman filter and its smoothers, exact for linear Gaussian problems."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from dawf.core.arrays import Array
+from dawf.core.errors import InputError, ModelError
+from dawf.core.model import Model
+from dawf.core.protocols import Backend, Plan, Records, Stage, State, Tables, Verdict
+from dawf.core.settings import describe
+from dawf.methods.kalman.assessment import judge_filter
+from dawf.methods.kalman.cycle import Cycle, Row, Statistics
+from dawf.methods.kalman.output import Output
+from dawf.problem.covariance import check_dense_size
+from dawf.problem.filter_probe import FilterProbe
+from dawf.problem.filtering import FilteringProblem
+from dawf.problem.priors.base import Prior
+from dawf.stats.evidence import evidence_table
+from dawf.stats.moments import Covariance
+from dawf.stats.scores import gaussian_crps
+
+if TYPE_CHECKING:
+    from dawf.methods.kalman.methods import Kalman
+
+USE_ENSEMBLE = "Use ETKF or EnKF."
+
+
+class Exact(NamedTuple):
+    statistics: Statistics
+    gain: Array | None
+    """(observation, state), for whitened innovations."""
+
+
+class ExactFilter:
+    """Its state holds the mean and the covariance, and for each lagged time the mean, the variance
+    and the covariance with the present, newest first."""
+
+    def __init__(self, problem: FilteringProblem, lag: int) -> None:
+        self.problem, self.lag, dynamics = problem, lag, problem.dynamics
+        check_dense_size(problem.space.size, USE_ENSEMBLE)
+        if dynamics.advance.stochastic or dynamics.observe.stochastic:
+            raise InputError(
+                f"The Kalman filter takes randomness only as `model_noise`. {USE_ENSEMBLE}"
+            )
+        if problem.space.bounds is not None:
+            raise InputError(f"The Kalman filter cannot keep bounds. {USE_ENSEMBLE}")
+        self._noise: tuple[Prior | None, Any] = (None, None)
+
+    def start(self) -> State:
+        initial, size = self.problem.initial, self.problem.space.size
+        if isinstance(initial, Prior):
+            mean, cov = _moments(initial.transform, initial.size, "`initial`")
+        else:
+            sample = Covariance.of(self.problem.space.compress(initial.read(0, initial.count)))
+            mean, cov = sample.mean, sample.matrix
+        lagged = {"lagged": np.zeros((0, 2, size)), "cross": np.zeros((0, size, size))}
+        return {"mean": mean, "cov": cov, "log_likelihood": np.array(0.0), **lagged}
+
+    def predict(
+        self, mean: Array, cov: Array, interval: tuple[float, float]
+    ) -> tuple[Array, Array, Array]:
+        """The next mean and covariance, and the model's matrix."""
+        if interval[0] == interval[1]:
+            return mean, cov, np.eye(len(mean))
+        dynamics = self.problem.dynamics
+        mean, matrix = _linearise(dynamics.advance, mean, cov, interval, slice(None))
+        cov = matrix @ cov @ matrix.T
+        if noise := dynamics.noise_between(*interval):
+            if noise is not self._noise[0]:
+                size = len(mean)
+
+                def kick(white: Array) -> Array:
+                    return dynamics.add_noise(np.zeros((len(white), size)), noise, white)
+
+                self._noise = noise, _moments(kick, dynamics.noise_size(noise), "`model_noise`")
+            mean, cov = mean + self._noise[1][0], cov + self._noise[1][1]
+        return mean, cov, matrix
+
+    def step(self, state: State, cycle: Cycle) -> Exact:
+        """One cycle. It rebinds the arrays of `state`, and changes none."""
+        assert cycle.seen
+        mean, cov, lagged, cross = (state[name] for name in ("mean", "cov", "lagged", "cross"))
+        if self.lag and cycle.step:
+            lagged = np.concatenate([[[mean, cov.diagonal()]], lagged[: self.lag - 1]])
+            cross = np.concatenate([[cov], cross[: self.lag - 1]])
+        mean, cov, matrix = self.predict(mean, cov, self.problem.interval(cycle.step))
+        cross = cross @ matrix.T
+        rows, gain = np.zeros((len(Row) + 3, len(mean))), None
+        rows[Row.FORECAST :][:2] = mean, cov.diagonal()
+        predicted = np.full((2, cycle.seen.values.size), np.nan)
+
+        if cycle.has_data:
+            model, seen = self.problem.dynamics.observe, cycle.seen
+            predicted[0], observe = _linearise(model, mean, cov, seen.arguments, seen.present)
+            predicted[1] = ((observe @ cov) * observe).sum(axis=1)
+        if cycle.has_data and (seen := cycle.screened(predicted)).present.size:
+            observe, innovation = seen.whiten(observe.T).T, seen.whiten(seen.values - predicted[0])
+            factor = scipy.linalg.cho_factor(observe @ cov @ observe.T + np.eye(len(innovation)))
+            pull = scipy.linalg.cho_solve(factor, observe)
+            gain = pull @ cov
+            shift, loss = (
+                cross @ (innovation @ pull),
+                ((cross @ pull.T) * (cross @ observe.T)).sum(-1),
+            )
+            lagged = lagged + np.stack([shift, -loss], axis=1)
+            kept = np.eye(len(mean)) - gain.T @ observe
+            # Joseph's form stays positive definite when the data are far sharper than the prior.
+            mean, cov, cross = (
+                mean + innovation @ gain,
+                kept @ cov @ kept.T + gain.T @ gain,
+                cross @ kept.T,
+            )
+            misfit = innovation @ scipy.linalg.cho_solve(factor, innovation) / 2
+            volume = np.log(np.sqrt(2 * np.pi) * factor[0].diagonal()).sum() + seen.log_volume
+            state["log_likelihood"] = state["log_likelihood"] - misfit - volume
+
+        state.update(mean=mean, cov=(cov + cov.T) / 2, lagged=lagged, cross=cross)
+        rows[Row.ANALYSIS :][:2] = mean, cov.diagonal()
+        if len(lagged):
+            rows[Row.SMOOTHED :][:2] = lagged[-1]
+        if cycle.truth is not None:
+            rows[Row.CRPS] = gaussian_crps(mean - cycle.truth, cov.diagonal())
+        return Exact(Statistics(rows, predicted), gain)
+
+
+class ExactFiltering(Plan):
+    extensible = ("lead_times",)
+    tasks = 1
+
+    def __init__(self, method: "Kalman", problem: FilteringProblem, seed: int) -> None:
+        self.probe = FilterProbe(problem, seed, "Kalman")
+        self.method, self.problem, cycles = method, problem, len(problem.times)
+        lag = 0 if method.lag == "all" else method.lag
+        self.filter = ExactFilter(problem, lag)
+        # The backward pass reads the stored covariances. Until then every smoothed row is pending.
+        self.keep = ("covariance",) if method.lag == "all" else method.keep
+        self.output = Output(
+            problem, None, cycles if method.lag == "all" else lag, self.keep, method.lead_times
+        )
+        self.settings, self.stages = describe(method), [Stage("filtering", cycles)]
+        self.series, self.constants = self.output.series, problem.constants
+        self.memory = 8 * (min(lag, cycles) + 1) * problem.space.size**2
+
+    def fingerprint(self) -> State:
+        return self.probe.fingerprint()
+
+    def differences(self, fingerprint: Mapping[str, Array], state: State) -> list[str]:
+        return self.probe.differences(fingerprint, int(state["steps"]))
+
+    def start(self, backend: Backend) -> State:
+        return {**self.filter.start(), "steps": np.array(0)}
+
+    @np.errstate(all="ignore")
+    def advance(
+        self, state: State, start: int, stop: int, backend: Backend
+    ) -> tuple[State, Records]:
+        problem, state, statistics, covariances = self.problem, dict(state), [], []
+        for step in range(start, stop):
+            truth = None if problem.truth is None else problem.truth[step]
+            cycle = Cycle(step, problem.observations.at(step), truth, self.method.drop_outliers)
+            statistics.append(self.filter.step(state, cycle).statistics)
+            covariances += [state["cov"]] * len(self.keep)
+        records = self.output.records(start, statistics, np.zeros(stop - start, int))
+        records |= self.output.covariance(np.stack(covariances)) if covariances else {}
+        return state | {"steps": np.array(stop)}, records
+
+    def longest_round(self, size: int) -> int:
+        return size // self.output.cycle_bytes
+
+    def tables(self, state: State) -> Tables:
+        return {}
+
+    def health(self, state: State) -> dict[str, Any]:
+        return {"solves": int(state["steps"]) * (self.problem.space.size + 2)}
+
+    def conclude(
+        self, result: Tables, state: State, backend: Backend, append: Callable[[Records], None]
+    ) -> Verdict:
+        times, mean, cov = self.problem.times, state["mean"], state["cov"]
+        if self.method.lag == "all":
+            append(self.output.moments("smoothed", times, self._smooth_backward(result, mean, cov)))
+        elif self.method.lag:
+            pending = np.concatenate(
+                [[[mean, cov.diagonal()]], state["lagged"][: self.method.lag - 1]]
+            )
+            append(self.output.moments("smoothed", times[-len(pending) :], pending[::-1]))
+        before = float(times[-1])
+        for time in self.output.later.tolist():
+            mean, cov, _ = self.filter.predict(mean, cov, (before, before := time))
+            moments = np.array([[mean, cov.diagonal()]])
+            append(self.output.moments("prediction", np.array([time]), moments))
+
+        verdict, log_evidence = judge_filter(result, self.settings), float(state["log_likelihood"])
+        verdict.tables["evidence"] = evidence_table(log_evidence, 0.0)
+        verdict.summary.append(f"Log evidence: {log_evidence:.3f}")
+        return verdict
+
+    def _smooth_backward(self, result: Tables, mean: Array, cov: Array) -> Array:
+        """Rauch, Tung and Striebel's pass."""
+        space, moments = self.problem.space, [[mean, cov.diagonal()]]
+        means = self.output.stored_means(result)
+        for step in reversed(range(len(self.problem.times) - 1)):
+            filtered = space.compress(
+                space.compress(result["analysis"]["covariance"].variable[step].values).T
+            )
+            ahead, spread, matrix = self.filter.predict(
+                means[step], filtered, self.problem.interval(step + 1)
+            )
+            scale = np.sqrt(spread.diagonal()) + np.finfo(float).tiny ** 0.25
+            inverse = scipy.linalg.pinvh(spread / scale / scale[:, None]) / scale / scale[:, None]
+            gain = filtered @ matrix.T @ inverse
+            mean, cov = (
+                means[step] + gain @ (mean - ahead),
+                filtered + gain @ (cov - spread) @ gain.T,
+            )
+            moments.append([mean, cov.diagonal()])
+        return np.array(moments[::-1])
+
+
+def _affine(
+    function: Callable[[Array], Array],
+    centre: Array,
+    steps: Array,
+    what: str,
+    used: Any = slice(None),
+) -> tuple[Array, Array]:
+    """The value at `centre` and the matrix, from a step along each axis, and a check."""
+    oblique = np.sin(np.arange(1, len(centre) + 1)) - 0.3
+    values = function(centre + np.vstack([0 * steps, np.diag(steps), oblique * steps]))
+    changes = values[1:-1] - values[0]
+    error = np.abs(values[-1] - values[0] - oblique @ changes)
+    if not (error <= 1e-9 * np.abs(values).sum(axis=0))[used].all():
+        raise InputError(f"The Kalman filter needs {what}, and it is not. {USE_ENSEMBLE}")
+    return values[0], changes.T / steps
+
+
+def _moments(transform: Callable[[Array], Array], size: int, what: str) -> tuple[Array, Array]:
+    check_dense_size(size, USE_ENSEMBLE)
+    mean, root = _affine(transform, np.zeros(size), np.ones(size), f"{what} to be Gaussian")
+    return mean, root @ root.T
+
+
+def _linearise(model: Model, mean: Array, cov: Array, args: Any, used: Any) -> tuple[Array, Array]:
+    def solve(states: Array) -> Array:
+        solves = model.solve(states, None, *args)
+        for failure in solves.errors.values():
+            raise ModelError(f"`{model.role}` failed in the Kalman filter:\n\n{failure.report}")
+        return solves.output.reshape(len(states), -1)
+
+    steps = np.abs(mean) + np.sqrt(np.abs(cov.diagonal()))
+    return _affine(solve, mean, np.where(steps > 0, steps, 1), f"`{model.role}` to be linear", used)

@@ -1,0 +1,64 @@
+"""What every ensemble method's plan shares: a live ensemble, and a state that stands for it."""
+
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from dawf.core import failures
+from dawf.core.arrays import Array
+from dawf.core.protocols import Backend, Plan, State
+from dawf.methods.kalman.ensemble import Ensemble, Setup, kept_input_size
+from dawf.methods.kalman.screening import screen
+from dawf.problem.observations import Observed
+
+
+class EnsemblePlan(Plan):
+    ensemble: Ensemble
+    """Made by `start` or `resume`, and moved on by each `advance`."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        seconds: Mapping[str, float],
+        max_failed: float,
+        given: Callable[[int, int], Array] | None = None,
+    ) -> None:
+        """`given` reads the first members, unless they are drawn."""
+        self.setup, self.seconds, self.max_failed, self.given = setup, seconds, max_failed, given
+        self.memory, self.tasks = 8 * setup.count * setup.size * setup.slots, setup.count
+        self.resident = not setup.cuts.small
+
+    def start(self, backend: Backend) -> State:
+        self.ensemble = Ensemble(self.setup, backend, self.seconds)
+        largest = self.ensemble.place(self.given) if self.given else self.ensemble.draw()
+        counters = {name: np.array(0) for name in ("solves", "failed", "steps")}
+        log = failures.empty_log(kept_input_size(self.setup.size))
+        return self.with_members({**counters, **log, "largest": largest})
+
+    def resume(self, state: State, backend: Backend) -> State:
+        self.ensemble = Ensemble(self.setup, backend, self.seconds)
+        self.ensemble.restore(state)
+        return self.with_members(self.without_members(state))
+
+    def health(self, state: State) -> dict[str, Any]:
+        return {"solves": int(state["solves"]), "failed_solves": int(state["failed"])}
+
+    def with_members(self, rest: State) -> State:
+        members: Any = self.ensemble if self.resident else dict(self.ensemble)
+        return ChainMap(rest, members)
+
+    @staticmethod
+    def without_members(state: State) -> State:
+        return {name: state[name] for name in state if not name.startswith("members/")}
+
+    def forecast(
+        self, state: State, step: int, interval: tuple[float, float], seen: Observed | None
+    ) -> int:
+        """Move the members and predict their data. Returns how many had to be replaced."""
+        outcome = self.ensemble.forecast(step, interval, seen)
+        state["solves"] = state["solves"] + self.setup.count
+        scale = state["largest"].copy()
+        scale[-1] = seen.magnitude if seen else 0
+        return screen(self.ensemble, outcome, state, step, scale, self.max_failed)

@@ -1,0 +1,218 @@
+"""A sweep as a plan: each step is one more finished point, whichever that is."""
+
+import itertools
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dawf.core.arrays import Array, same
+from dawf.core.errors import InputError, unknown_name
+from dawf.core.memory import require_memory
+from dawf.core.model import MESSAGE_LENGTH
+from dawf.core.protocols import Backend, Plan, Records, Stage, State, Tables, Verdict
+from dawf.core.variables import Layout, Variable
+from dawf.stats.rates import fit_rate
+from dawf.studies.points import MAX_POINTS, Outcome, Points
+
+SHOWN_RATES = 12
+
+
+class Sweeping(Plan):
+    extensible = ("replicates", "rates")
+
+    def __init__(self, points: Points, replicates: int, rates: str | None, seed: int) -> None:
+        self.points, self.replicates, self.seed = points, replicates, seed
+        self.tasks = points.size * replicates
+        if self.tasks > MAX_POINTS:
+            raise InputError(f"A sweep can have at most {MAX_POINTS:,} points, not {self.tasks:,}.")
+        self.along = _rate_axis(points.coords, rates)
+        grid = {name: values.tolist() for name, values in points.coords.items()}
+        self.settings = {"name": "Sweep", "replicates": replicates, "rates": self.along}
+        self.settings |= {"order": list(grid)} | {
+            f"grid.{name}": each for name, each in grid.items()
+        }
+        self.stages, self.series, self.constants = [Stage("sweeping", self.tasks)], {}, {}
+        self.memory, self.tasks = 100 * self.tasks, MAX_POINTS  # a point may use many workers
+        self._outcomes: Iterator[tuple[int, Outcome]] | None = None
+
+    def fingerprint(self) -> State:
+        return {}
+
+    def differences(self, fingerprint: Mapping[str, Array], state: State) -> list[str]:
+        """The quickest of the finished points is run again."""
+        if state["done"][self.steps :].any():
+            return ["the number of replicates"]
+        if not state["done"].any():
+            return []
+        index = int(state["quickest"][0])
+        table = self.points.evaluate((index, self.seed)).table
+        unchanged = _describe(table) == state["layout"].item()
+        if unchanged and same(state["values"][index][None], _flatten(table)[None]):
+            return []
+        return [f"the result at {self.points.name(index)}"]
+
+    def start(self, backend: Backend) -> State:
+        return {
+            "done": np.zeros(self.steps, bool),
+            "warned": np.zeros(self.steps, int),
+            "values": np.zeros((self.steps, 0)),
+            "layout": np.array(""),
+            "quickest": np.array([0, np.inf]),
+            "first_warning": np.array(""),
+        }
+
+    def resume(self, state: State, backend: Backend) -> State:
+        self._outcomes, resized = None, dict(state)
+        for name, blank in (("done", False), ("warned", 0), ("values", np.nan)):
+            kept = resized[name][: self.steps]
+            more = np.full((self.steps - len(kept), *kept.shape[1:]), blank)
+            resized[name] = np.concatenate([kept, more])
+        return resized
+
+    def advance(
+        self, state: State, start: int, stop: int, backend: Backend
+    ) -> tuple[State, Records]:
+        # One stream runs through all the rounds, so that no worker waits for a round to end.
+        self._outcomes = self._outcomes or self._run(
+            np.flatnonzero(~state["done"]).tolist(), backend
+        )
+        state = {name: array.copy() for name, array in state.items()}
+        for index, outcome in itertools.islice(self._outcomes, stop - start):
+            self._enter(state, index, outcome)
+        return state, {}
+
+    def longest_round(self, size: int) -> int:
+        return self.steps
+
+    def tables(self, state: State) -> Tables:
+        if not state["done"].any():
+            return {}
+        dims, shape = (*self.points.grid, "replicate"), (self.replicates, *self.points.shape)
+
+        def arranged(rows: Array) -> Array:
+            return np.moveaxis(rows.reshape(*shape, *rows.shape[1:]), 0, len(dims) - 1)
+
+        study = _layout(state["layout"].item()).dataset(arranged(state["values"]), dims)
+        study["warnings"] = dims, arranged(state["warned"])
+        return {"study": study.assign_coords(self.points.coords, replicate=range(self.replicates))}
+
+    def health(self, state: State) -> dict[str, Any]:
+        return {
+            "solves": int(state["done"].sum()),
+            "points_that_warned": int((state["warned"] > 0).sum()),
+        }
+
+    def conclude(self, result: Tables, state: State, backend: Backend, append: Any) -> Verdict:
+        study = self.tables(state)["study"]
+        verdict, lines = Verdict({"study": study}, [f"Points: {self.steps:,}"]), []
+        for name in [name for name in study.data_vars if self.along and (study[name] > 0).all()]:
+            if name != "warnings" and self.along:
+                fit = fit_rate(study[name], self.along)
+                study.update({f"{name}_rate{end}": fit[part] for part, end in RATE_PARTS.items()})
+                lines += _rate_lines(str(name), self.along, fit)
+        verdict.summary += lines[:SHOWN_RATES] + ["More rates are in the result"] * (
+            len(lines) > SHOWN_RATES
+        )
+        if (warned := np.flatnonzero(state["warned"])).size:
+            verdict.warnings.append(
+                f"{warned.size:,} of {self.steps:,} points raised warnings, which `study/warnings` "
+                f"counts. At {self.points.name(int(warned[0]))}: {state['first_warning'].item()}"
+            )
+        return verdict
+
+    def _run(self, pending: list[int], backend: Backend) -> Iterator[tuple[int, Outcome]]:
+        tasks = [(index, self.seed) for index in pending]
+        if self.steps < backend.workers:
+            return ((task[0], self.points.evaluate(task, backend)) for task in tasks)
+        finished = backend.stream(Points.evaluate, self.points, tasks)
+        return ((pending[place], outcome) for place, outcome in finished)
+
+    def _enter(self, state: State, index: int, outcome: Outcome) -> None:
+        layout, values = _describe(outcome.table), _flatten(outcome.table)
+        if not state["layout"].item():
+            table = outcome.table
+            if taken := {*table.variables, *table.dims} & {
+                *self.points.grid,
+                "replicate",
+                "warnings",
+            }:
+                raise InputError(f"A point's result cannot use the name {taken.pop()!r}.")
+            require_memory(32 * self.steps * values.size, "This sweep's table", "Return less.")
+            state["layout"], state["values"] = (
+                np.array(layout),
+                np.full((self.steps, values.size), np.nan),
+            )
+        if layout != state["layout"].item():
+            raise InputError(
+                "Every point must return the same variables, shapes and coordinates, but "
+                f"{self.points.name(index)} differs from the others:\n{outcome.table}"
+            )
+        if outcome.warnings and not state["warned"][:index].any():
+            state["first_warning"] = np.array(outcome.warnings[0][:MESSAGE_LENGTH])
+        state["done"][index], state["warned"][index] = True, len(outcome.warnings)
+        state["values"][index] = values
+        if outcome.seconds < state["quickest"][1]:
+            state["quickest"][:] = index, outcome.seconds
+
+
+RATE_PARTS = {"rate": "", "low": "_low", "high": "_high"}
+
+
+def _rate_axis(coords: Mapping[str, Array], given: str | None) -> str | None:
+    positive = [
+        name for name, each in coords.items() if each.dtype.kind in "iuf" and (each > 0).all()
+    ]
+    if given is None:
+        suited = [name for name in positive if len(coords[name]) > 2]
+        return suited[0] if len(suited) == 1 else None
+    if given not in positive or len(coords[given]) < 2:
+        raise InputError(
+            unknown_name("setting with positive values to fit `rates` along:", given, positive)
+        )
+    return given
+
+
+def _rate_lines(name: str, along: str, fit: xr.Dataset) -> list[str]:
+    lines = []
+    for index in itertools.islice(np.ndindex(fit["rate"].shape), SHOWN_RATES + 1):
+        one = fit.isel(dict(zip(fit["rate"].dims, index, strict=True)))
+        where = ", ".join(
+            f"{dim}={one[dim].item()}" for dim in fit["rate"].dims if dim in one.coords
+        )
+        rate, low, high = (float(one[part]) for part in RATE_PARTS)
+        interval = f" (95%: {low:.2f} to {high:.2f})" if np.isfinite(low) else ""
+        lines.append(f"Rate of {name} in {along}{where and ' at '}{where}: {rate:.2f}{interval}")
+    return lines
+
+
+def _flatten(table: xr.Dataset) -> Array:
+    return np.concatenate(
+        [table.variables[name].values for name in table.data_vars], None, dtype=float
+    )
+
+
+def _describe(table: xr.Dataset) -> str:
+    """The shapes and labels of a point's result, as text that a checkpoint can hold."""
+    variables = table.variables
+    shapes = {name: (variables[name].shape, variables[name].dims) for name in table.data_vars}
+    coords = {
+        name: (variables[name].dims, variables[name].values.tolist()) for name in table.coords
+    }
+    return json.dumps([shapes, coords], default=str)
+
+
+def _layout(description: str) -> Layout:
+    shapes, coords = json.loads(description)
+    return Layout(
+        {
+            name: Variable(
+                tuple(shape),
+                tuple(dims),
+                {label: tuple(each) for label, each in coords.items() if set(each[0]) <= set(dims)},
+            )
+            for name, (shape, dims) in shapes.items()
+        }
+    )
