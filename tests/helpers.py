@@ -71,8 +71,8 @@ def short_run(*args, **kwargs):
 
 def assert_same_bits(first, second):
     assert first.attrs == second.attrs
-    assert set(first.children) == set(second.children)
-    for group in first.children:
+    assert set(first.groups) == set(second.groups)
+    for group in first.groups:
         assert first[group].to_dataset().equals(second[group].to_dataset()), group
 
 

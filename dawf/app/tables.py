@@ -67,7 +67,7 @@ def only(table: dict[str, Any], name: str, known: list[str]) -> None:
 
 
 def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         flat |= (
             _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}

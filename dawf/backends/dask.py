@@ -21,6 +21,7 @@ from dawf.core.errors import Lost, Stopped
 from dawf.core.protocols import Backend, Blocks, Item, Result, Shared
 
 IN_FLIGHT = 4  # tasks of a stream, for each worker
+LARGE_JOB = 2**22  # bytes
 RECOUNT_SECONDS = 2.0
 
 
@@ -132,12 +133,23 @@ class DaskBlocks:
                 senders.setdefault(receiver, {})[sender] = self.addresses[sender]
         self._visit(dask_worker.fetch, {site: (each,) for site, each in senders.items()})
 
+    def _send(self, job: bytes, site: int) -> Any:
+        """A large job goes straight to its worker, or the scheduler would hold copies of it."""
+        if len(job) < LARGE_JOB:
+            return job
+        try:
+            return self.client.scatter(
+                job, [self.addresses[site]], direct=True, hash=False, timeout=2
+            )
+        except OSError as error:
+            raise Lost(f"A worker cannot be reached: {error!r}.") from None
+
     def _visit(self, function: Callable[..., Any], jobs: dict[int, tuple[Any, ...]]) -> list[Any]:
         with _reported(Lost):
             futures = [
                 self.client.submit(
                     dask_worker.work,
-                    pack((function, (site, *args))),
+                    self._send(pack((function, (site, *args))), site),
                     self.parcel,
                     workers=[self.addresses[site]],
                     pure=False,

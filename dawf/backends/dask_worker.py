@@ -13,7 +13,7 @@ from distributed.utils import sync
 from dawf.backends.shipping import unpack
 from dawf.backends.site import Letter, Site
 from dawf.core.errors import Lost
-from dawf.core.memory import reuse_freed_memory
+from dawf.core.memory import tune_allocator
 from dawf.core.threads import one_thread
 
 
@@ -27,7 +27,7 @@ class Parcel(WorkerPlugin):
         self.mail: dict[int, dict[int, list[Letter]]] = {}
 
     def setup(self, worker: Worker) -> None:
-        reuse_freed_memory()
+        tune_allocator(reuse=True)
         worker.handlers[self.name] = self.hand_over
 
     def teardown(self, worker: Worker) -> None:

@@ -8,6 +8,8 @@ from dawf.core.protocols import Backend, Blocks, Item, Result, Shared
 
 
 class Serial(Backend):
+    in_process = True
+
     @property
     def workers(self) -> int:
         return 1

@@ -22,14 +22,14 @@ def require_memory(size: float, what: str, remedy: str) -> None:
         )
 
 
-def reuse_freed_memory() -> None:
-    """Stop glibc from handing every freed array back to the system.
+def tune_allocator(reuse: bool) -> None:
+    """Tell glibc whether to keep freed arrays for reuse, or to hand them back to the system.
 
-    The next array must then fault its pages in again, which can double the cost of a solve. Dask
-    sets its workers up for the worst case of this.
+    Handed back, the next array must fault its pages in again, which can double the cost of a solve;
+    Dask sets its workers up that way. It suits only a driver that passes large arrays along.
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 2**25)
-        libc.mallopt(trim_threshold, 2**26)
+        libc.mallopt(mmap_threshold, 2**25 if reuse else 2**19)
+        libc.mallopt(trim_threshold, 2**26 if reuse else 2**20)

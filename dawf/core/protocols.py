@@ -53,6 +53,8 @@ class Blocks(Protocol):
 class Backend(ABC):
     """Somewhere to run tasks. No result may depend on which."""
 
+    in_process = False
+
     @property
     @abstractmethod
     def workers(self) -> int: ...
@@ -155,7 +157,7 @@ class Plan(ABC):
     tasks: int
     """How many workers can be kept busy."""
     resident = False
-    """Whether the state lives on the workers. It is then changed in place, and fetched on demand."""
+    """Whether the state lives on the workers, to be changed in place and fetched on demand."""
 
     @property
     def steps(self) -> int:

@@ -26,7 +26,7 @@ Count = Annotated[int, pydantic.Field(ge=1), pydantic.BeforeValidator(_not_a_fla
 Positive = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
 Fraction = Annotated[float, pydantic.Field(gt=0, lt=1)]
 
-CONFIG = pydantic.ConfigDict(arbitrary_types_allowed=True, defer_build=True)
+CONFIG = pydantic.ConfigDict(arbitrary_types_allowed=True)
 
 
 def check_keywords(function: Callable[..., Any], given: Collection[str], owner: str) -> None:

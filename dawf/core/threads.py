@@ -1,11 +1,13 @@
 """One BLAS thread, because sums round differently when they are split."""
 
+import functools
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before it can be limited)
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
 _limit = ExitStack()
@@ -18,7 +20,7 @@ def one_thread() -> Iterator[None]:
     global _users
     with _lock:
         if not _users:
-            _limit.enter_context(threadpool_limits(1))
+            _limit.enter_context(_controller(len(sys.modules)).limit(limits=1))
         _users += 1
     try:
         yield
@@ -27,3 +29,9 @@ def one_thread() -> Iterator[None]:
             _users -= 1
             if not _users:
                 _limit.close()
+
+
+@functools.lru_cache(maxsize=1)
+def _controller(modules: int) -> ThreadpoolController:
+    """Finding the libraries takes milliseconds, so it is redone only after further imports."""
+    return ThreadpoolController()

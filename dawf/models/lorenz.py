@@ -89,7 +89,8 @@ def _tendency(x: Array, parameters: Array, rate: Array) -> None:
         rate[1] = x[0] * (parameters[1] - x[2]) - x[1]
         rate[2] = x[0] * x[1] - parameters[2] * x[2]
         return
+    forcing = parameters[0]
     for i in range(size - 3):
-        rate[i + 2] = (x[i + 3] - x[i]) * x[i + 1] - x[i + 2] + parameters[0]
-    for i in (0, 1, size - 1):
-        rate[i] = (x[(i + 1) % size] - x[i - 2]) * x[i - 1] - x[i] + parameters[0]
+        rate[i + 2] = (x[i + 3] - x[i]) * x[i + 1] - x[i + 2] + forcing
+    for i in (-1, 0, 1):
+        rate[i] = (x[i + 1] - x[i - 2]) * x[i - 1] - x[i] + forcing

@@ -16,6 +16,7 @@ from dawf.problem.priors.base import Prior
 from dawf.problem.probe import MAX_MALFORMED
 
 MAX_TRIES = 20
+SKETCH = 4096
 MAX_BATCH_CHECKED = 10**5  # values in a state
 
 
@@ -25,18 +26,20 @@ class FilterProbe:
             raise InputError(f"{method} needs a FilteringProblem, not {type(problem).__name__}.")
         self.problem, self.seed, self.repeats = problem, seed, True
         self.seconds = {"advance": 1e-6, "observe": 1e-6}
-        self._parts = {"the initial state": self._member(0)}
+        self._parts = {"the initial state": _sketch(self._member(0))}
         dynamics, observations = problem.dynamics, problem.observations
 
         if (cycle := int(problem.times[0] == problem.start)) < len(problem.times):
             interval = problem.interval(cycle)
             self._parts["the model"] = self._try(dynamics.advance, interval, slice(None))
             noise = dynamics.noise_between(*interval)
-            white = self._rng(0).standard_normal((1, dynamics.noise_size(noise) if noise else 0))
-            quiet = self._member(0)
-            self._parts["the model noise"] = (
-                dynamics.add_noise(quiet, noise, white) - quiet if noise else white
-            )
+            self._parts["the model noise"] = np.zeros(0)
+            if noise:
+                white = self._rng(0).standard_normal((1, dynamics.noise_size(noise)))
+                quiet = self._member(0)
+                self._parts["the model noise"] = _sketch(
+                    dynamics.add_noise(quiet, noise, white) - quiet
+                )
         if (present := ~np.isnan(observations.values)).any():
             seen = observations.at(
                 int(np.searchsorted(observations.offsets, present.argmax(), "right")) - 1
@@ -102,7 +105,7 @@ class FilterProbe:
                     model.check_batching(
                         np.vstack([self._member(number + i) for i in range(3)]), *args
                     )
-                return output
+                return _sketch(output)
             failure = failure or solves.errors.get(0, Failure("It gave NaN or infinity."))
             if failure.refusal and number == MAX_MALFORMED:
                 raise failure.refusal
@@ -110,3 +113,8 @@ class FilterProbe:
         raise ModelError(
             f"`{model.role}` failed for each of {MAX_TRIES} members:\n\n{failure.report}"
         )
+
+
+def _sketch(values: Array) -> Array:
+    """A long vector as the sums of its stretches."""
+    return np.add.reduceat(values.ravel(), np.arange(0, values.size, 1 + values.size // SKETCH))

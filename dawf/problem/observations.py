@@ -41,10 +41,11 @@ class Observed(NamedTuple):
     def whiten(self, residuals: Array) -> Array:
         """From (..., all) to (..., present), in which the noise is N(0, I)."""
         present = self.present
-        if present.size < self.values.size:
-            residuals = residuals.take(present, axis=-1)
+        sd = self.sd
+        if present.size < sd.size:
+            residuals, sd = residuals.take(present, axis=-1), sd[present]
         if self.cov is None:
-            return residuals / self.sd[present]
+            return residuals / sd
         factor = cholesky(self.cov[np.ix_(present, present)])
         return scipy.linalg.solve_triangular(factor, residuals.T, lower=True).T.copy()
 
@@ -151,18 +152,18 @@ class TableObservations(Observations):
             if column not in data:
                 raise InputError(unknown_name("column", column, map(str, data.columns)))
         when = _numeric_times(data["time"], "The column `time`")
-        _refuse_infinite(real_array(data["value"].astype(float), "The column `value`"), "row")
+        _refuse_infinite(real_array(data["value"], "The column `value`"), "row")
         order = self.order = np.argsort(when, kind="stable")
         self.table, when = data.iloc[order], when[order]
         self.times = check_times(np.unique(when) if times is None else times, start)
         if (strays := when[~np.isin(when, self.times)]).size:
             raise InputError(f"The table has a row at time {strays[0]}, which is not in `times`.")
         self.offsets = np.append(np.searchsorted(when, self.times), len(when))
-        self.values = self.table["value"].to_numpy(float, na_value=np.nan)
+        self.values = real_array(self.table["value"], "The column `value`")
         self.mean = np.broadcast_to(noise.mean, when.shape)
         self.sd = np.broadcast_to(noise.sd, when.shape)
         if noise.sd_name:
-            self.sd = self.table[noise.sd_name].to_numpy(float, na_value=np.nan)
+            self.sd = real_array(self.table[noise.sd_name], f"The column {noise.sd_name!r}")
             bad = ~np.isnan(self.values) & ~((self.sd > 0) & np.isfinite(self.sd))
             if bad.any():
                 row = order[bad][0]

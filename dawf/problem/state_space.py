@@ -100,7 +100,7 @@ class StateSpace:
         starts = np.array([span.start for span in layout.spans.values()])
         self.starts = starts if self.active is None else np.searchsorted(self.active, starts)
         """Where each variable begins in the flat vector."""
-        self._template = None
+        self._template, self._shape = None, next(iter(layout.variables.values())).shape
         if isinstance(initial, Prior):
             self.structure = "array" if isinstance(initial, ArrayPrior) else "mapping"
         else:
@@ -127,9 +127,9 @@ class StateSpace:
 
     def unpack(self, flat: Array) -> Any:
         """Flat states, with or without a member axis, in the form that a model gets."""
-        parts = self.layout.split(self.expand(flat))
         if self.structure == "array":
-            return parts.popitem()[1][()]
+            return self.expand(flat).reshape(flat.shape[:-1] + self._shape)[()]
+        parts = self.layout.split(self.expand(flat))
         if self.structure == "mapping" or self._template is None:
             return {name: part[()] for name, part in parts.items()}
         leading = (MEMBER,) * (flat.ndim - 1)

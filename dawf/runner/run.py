@@ -11,7 +11,7 @@ import xarray as xr
 
 from dawf.backends.choice import check_backend, start_backend
 from dawf.core.errors import DawfWarning, InputError
-from dawf.core.memory import reuse_freed_memory
+from dawf.core.memory import tune_allocator
 from dawf.core.protocols import Backend, Method
 from dawf.core.settings import Natural, validated
 from dawf.core.threads import one_thread
@@ -51,7 +51,6 @@ def run(
     check_backend(backend, workers)
     journal = None if store is None else check_location(store)
 
-    reuse_freed_memory()
     with one_thread(), ExitStack() as stack:
         plan = method.plan(problem, seed)
         job = Job(plan, describe_run(plan, seed, pipeline), journal)
@@ -60,6 +59,7 @@ def run(
             result = reader.open(journal.store)
         else:
             place = stack.enter_context(start_backend(backend, workers, plan.tasks))
+            tune_allocator(reuse=place.in_process or not plan.resident)
             result = job.carry_out(place, quiet)
 
     if not quiet:

@@ -12,6 +12,7 @@ class MemoryWriter:
 
     def __init__(self, plan: Plan) -> None:
         self.series, self.constants = plan.series, plan.constants
+        self._labelled: Tables = {}
         self.lengths = dict.fromkeys(plan.series, 0)
         self.arrays = {
             group: {
@@ -24,6 +25,8 @@ class MemoryWriter:
         }
 
     def append(self, records: Records) -> None:
+        for path in records:
+            self._labelled.pop(path.rpartition("/")[0], None)
         for group, series in self.series.items():
             self.lengths[group] = series.write(
                 self.arrays[group], self.lengths[group], group, records
@@ -39,13 +42,14 @@ class MemoryWriter:
         return xr.DataTree.from_dict({"/": xr.Dataset(attrs=self.attrs), **self.groups()})
 
     def groups(self) -> Tables:
-        groups = {**self.constants, **self.tables}
-        for group, (template, *_) in self.series.items():
+        for group in self.series.keys() - self._labelled.keys():
+            template, arrays = self.series[group].template, self.arrays[group]
             variables = {
-                name: (each.dims, self.arrays[group].get(str(name), each.data), each.attrs)
+                name: xr.Variable(each.dims, arrays.get(str(name), each.data), each.attrs)
                 for name, each in template.variables.items()
             }
-            groups[group] = xr.Dataset(variables, attrs=template.attrs).set_coords(
-                list(template.coords)
-            )
-        return groups
+            coords = {name: variables.pop(name) for name in template.coords}
+            self._labelled[group] = xr.Dataset(variables, coords, template.attrs)
+        return {**self.constants, **self.tables} | {
+            name: self._labelled[name] for name in self.series
+        }

@@ -79,13 +79,14 @@ class Sweeping(Plan):
         self._outcomes = self._outcomes or self._run(
             np.flatnonzero(~state["done"]).tolist(), backend
         )
-        state = {name: array.copy() for name, array in state.items()}
+        # The values are filled in place. A row counts only once it is marked as done.
+        state = {name: each if name == "values" else each.copy() for name, each in state.items()}
         for index, outcome in itertools.islice(self._outcomes, stop - start):
             self._enter(state, index, outcome)
         return state, {}
 
     def longest_round(self, size: int) -> int:
-        return self.steps
+        return 1 + self.steps // 1000
 
     def tables(self, state: State) -> Tables:
         if not state["done"].any():
@@ -95,9 +96,14 @@ class Sweeping(Plan):
         def arranged(rows: Array) -> Array:
             return np.moveaxis(rows.reshape(*shape, *rows.shape[1:]), 0, len(dims) - 1)
 
-        study = _layout(state["layout"].item()).dataset(arranged(state["values"]), dims)
+        values = np.where(state["done"][:, None], state["values"], np.nan)
+        study = _layout(state["layout"].item()).dataset(arranged(values), dims)
         study["warnings"] = dims, arranged(state["warned"])
-        return {"study": study.assign_coords(self.points.coords, replicate=range(self.replicates))}
+        return {
+            "study": study.assign_coords(
+                self.points.coords | {"replicate": np.arange(self.replicates)}
+            )
+        }
 
     def health(self, state: State) -> dict[str, Any]:
         return {

@@ -35,7 +35,7 @@ def norm(errors: xr.DataArray, p: int) -> xr.DataArray:
 def rates(ax: Axes, errors: xr.DataArray, name: str, colour: str) -> None:
     for p, style, space in ((2, "o-", "L²"), (4, "s--", "L⁴")):
         fit = dawf.fit_rate(errors, "members", p=p)
-        label = f"{name}, {space}: rate {fit['rate']:.2f} ± {fit['high'] - fit['rate']:.2f}"
+        label = f"{name}, {space}: rate {fit['rate']:.3f} ± {fit['high'] - fit['rate']:.3f}"
         ax.loglog(
             errors["members"], norm(errors, p), style, color=colour, markersize=4, label=label
         )

@@ -23,7 +23,5 @@ def draw(result: xr.DataTree) -> dict[str, Figure]:
     counts = settled["rank_histogram"].sum("time")
     axes["r"].bar(range(counts.size), counts / counts.mean(), width=1)
     axes["r"].axhline(1, color="black", linewidth=0.8)
-    axes["r"].set(
-        title="Rank of the truth among the members", xlabel="rank", ylabel="relative count"
-    )
+    axes["r"].set(title="Rank of the truth", xlabel="rank", ylabel="relative count")
     return {"tracking": figure}

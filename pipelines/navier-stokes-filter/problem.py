@@ -25,7 +25,8 @@ def forced_flow(
     available_members: PositiveInt = 40,
     seed: int,
 ) -> dawf.FilteringProblem:
-    """The members, the truth and a free run all start as independent states of the flow.
+    """The truth and a free run start as independent states of the flow, and the members as
+    snapshots of a third run.
 
     With `stochastic_forcing`, each mode also gets white noise of that size times |k|⁻².
     """
@@ -36,8 +37,12 @@ def forced_flow(
         kmax=(grid - 1) // 3, length=LENGTH, viscosity=viscosity, dt=dt, forcing=force
     )
     basis, times = flow.basis, interval * np.arange(1, cycles + 1)
-    nudges = 0.1 * rng.standard_normal((available_members + 2, basis.size)) / basis.eigenvalues
-    truth, free, *members = flow.evolve(nudges, [SPIN_UP])[:, 0]
+    nudges = 0.1 * rng.standard_normal((3, basis.size)) / basis.eigenvalues
+    truth, free, source = flow.evolve(nudges, [SPIN_UP])[:, 0]
+    snapshots = basis.velocity(flow.evolve(source, 2.0 * np.arange(available_members))[0], grid)
+    # The forcing is the same at every x, and repeats four times in y.
+    shifts = rng.integers([grid, 4], size=(available_members, 2)) * [1, grid // 4]
+    members = [np.roll(each, shift, (1, 2)) for each, shift in zip(snapshots, shifts, strict=True)]
     advance = FlowAdvance(flow=flow)
     if stochastic_forcing:
         advance = StochasticFlowAdvance(
@@ -48,7 +53,7 @@ def forced_flow(
     picked = np.concatenate([cells, grid**2 + cells])
     problem = dawf.twin(
         initial=xr.DataArray(
-            basis.velocity(members, grid),
+            np.array(members),
             dims=("member", "component", "x", "y"),
             coords={"component": ["u", "v"], "x": x, "y": x},
             name="velocity",

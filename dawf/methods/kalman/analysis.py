@@ -74,18 +74,16 @@ def global_transform(departures: Departures, rotation: Generator | None) -> Tran
         gain = Gain.from_spectrum(*_spectrum(anomalies.T))
         return Transform(gain.coefficients(departures), anomalies.T.copy())
 
-    gram = anomalies @ anomalies.T
-    root = _inverse_root(gram)
+    perturbed = departures.perturbations is not None
+    innovations = departures.perturbed() if perturbed else departures.innovation
+    root = _inverse_root(anomalies)
     if root.size:
-        solved = (root @ root) @ anomalies
+        shifts = innovations @ anomalies.T @ root @ root
     else:
         values, vectors = _spectrum(anomalies)
         root = np.eye(count) + (vectors * ((1 + values) ** -0.5 - 1)) @ vectors.T
-        solved = (vectors / (1 + values)) @ (vectors.T @ anomalies)
-    if departures.perturbations is None:
-        weights = root + solved @ departures.innovation
-    else:
-        weights = np.eye(count) + departures.perturbed() @ solved.T
+        shifts = (innovations @ (anomalies.T @ vectors) / (1 + values)) @ vectors.T
+    weights = (np.eye(count) if perturbed else root) + shifts
     _keep_constants(weights)
     if rotation is not None:
         rotate(weights, rotation)
@@ -98,65 +96,91 @@ def rotate(members: Array, rng: Generator) -> None:
     _reflect_at_random(members, standard_normal(rng, (count * (count - 1) // 2,)))
 
 
+@compiled
+def widen(members: Array, mean: Array, growth: Array) -> None:
+    """Grow each column's anomalies by its own share, in place."""
+    for member in members:
+        for i in range(len(mean)):
+            member[i] += growth[i] * (member[i] - mean[i])
+
+
 def _spectrum(rows: Array) -> tuple[Array, Array]:
     """The eigenpairs of rows @ rows.T, less some whose value is zero."""
     if len(rows) <= rows.shape[1] and np.vdot(rows, rows) < SEVERE:
         values, vectors = scipy.linalg.eigh(rows @ rows.T, driver="evd", check_finite=False)
         return values.clip(min=0), vectors
     vectors, singular, _ = scipy.linalg.svd(rows, full_matrices=False, check_finite=False)
-    return singular**2, vectors
+    real = singular > 1e-14 * singular[0]  # the rest is rounding, which sharp data would magnify
+    return singular[real] ** 2, vectors[:, real]
 
 
 @compiled
-def _inverse_root(gram: Array) -> Array:
-    """(I + gram)^(-1/2) by the coupled Newton-Schulz iteration, or nothing if that is slow."""
-    size, largest = len(gram), np.sqrt((gram**2).sum())
+def _inverse_root(rows: Array) -> Array:
+    """(I + rows rowsᵀ)^(-1/2) by Newton-Schulz iteration, or nothing if that would be slow."""
+    root, size = rows @ rows.T, len(rows)
+    largest = np.sqrt(np.vdot(root.ravel(), root.ravel()))
     if largest > MILD:
         return np.empty((0, 0))
     scale = 1 + largest / 2
-    root, inverse = (np.eye(size) + gram) / scale, np.eye(size)
-    error = largest / (2 + largest)  # bounds the spectrum of I - inverse @ root
-    step, first = -0.5 * root, True
-    while True:
-        for i in range(size):
-            step[i, i] += 1.5
-        inverse = step if first else step @ inverse
-        error, first = error**2 * (3 + error) / 4, False
-        if error < 1e-16:
-            return inverse / np.sqrt(scale)
-        root = root @ step
-        step = -0.5 * (inverse @ root)
+    error = largest / (2 + largest)  # before the last step, which squares it
+    _affine(root, 1 / scale, 1 / scale)
+    step, spare = root.copy(), np.empty((size, size))
+    _affine(step, -0.5, 1.5)
+    inverse = step.copy()
+    while error > 1e-8:
+        error = error**2 * (3 + error) / 4
+        root, spare = np.dot(root, step, spare), root
+        _affine(np.dot(inverse, root, step), -0.5, 1.5)
+        inverse, spare = np.dot(step, inverse, spare), inverse
+    _affine(inverse, scale**-0.5, 0.0)
+    return inverse
+
+
+@compiled
+def _affine(matrix: Array, factor: float, diagonal: float) -> None:
+    flat = matrix.ravel()
+    for i in range(flat.size):
+        flat[i] *= factor
+    for i in range(len(matrix)):
+        matrix[i, i] += diagonal
 
 
 @compiled
 def _keep_constants(weights: Array) -> None:
     """Each row sums to 1 but for rounding, which a large mean would magnify."""
     for row in weights:
-        row += (1 - row.sum()) / len(row)
+        excess = (row.sum() - 1) / len(row)
+        for j in range(len(row)):
+            row[j] -= excess
 
 
 @compiled
 def _reflect_at_random(members: Array, normals: Array) -> None:
     """Stewart's product of reflections, between two that swap the mean with the first row."""
     count, used = len(members), 0
-    _reflect(members, np.ones(count))
+    along = np.empty(members.shape[1])
+    _reflect(members, np.ones(count), along)
     for size in range(1, count):
-        _reflect(members[count - size :], normals[used : used + size])
+        _reflect(members[count - size :], normals[used : used + size], along)
         used += size
-    _reflect(members, np.ones(count))
+    _reflect(members, np.ones(count), along)
 
 
 @compiled
-def _reflect(rows: Array, direction: Array) -> None:
-    """By the reflection that takes the first axis to `direction`."""
-    normal = direction / np.sqrt((direction**2).sum())
-    normal[0] -= 1
-    squared = (normal**2).sum()
+def _reflect(rows: Array, direction: Array, along: Array) -> None:
+    """By the reflection that takes the first axis to `direction`, which is used up."""
+    rest = 0.0
+    for i in range(1, len(direction)):
+        rest += direction[i] ** 2
+    direction[0] -= np.sqrt(direction[0] ** 2 + rest)
+    squared = direction[0] ** 2 + rest
     if squared > 1e-28:
-        along = np.zeros(rows.shape[1])
+        along[:] = 0
         for i in range(len(rows)):
+            weight = 2 / squared * direction[i]
             for j in range(len(along)):
-                along[j] += 2 / squared * normal[i] * rows[i, j]
+                along[j] += weight * rows[i, j]
         for i in range(len(rows)):
+            weight = direction[i]
             for j in range(len(along)):
-                rows[i, j] -= normal[i] * along[j]
+                rows[i, j] -= weight * along[j]

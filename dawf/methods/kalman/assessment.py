@@ -42,7 +42,7 @@ def judge_filter(result: Tables, settings: dict[str, Any]) -> Verdict:
     elif outliers > 2 + 1e-4 * count.sum() or (outliers and count.sum() < 1e4):
         fate = "dropped" if settings["drop_outliers"] else "used all the same (see `drop_outliers`)"
         verdict.warnings.append(
-            f"{outliers:,} observations lay more than {OUTLIER:g} standard deviations from the "
+            f"{outliers:,} observation(s) lay more than {OUTLIER:g} standard deviations from the "
             f"forecast, and were {fate}. The group `observations` flags them."
         )
     if "scores" in result:

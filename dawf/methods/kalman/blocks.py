@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ SMALL_ENSEMBLE = 2**19
 TILE = 2**17
 BLOCK = 2**18
 LARGEST_BLOCK = 2**21
+GATHERED = 2**17  # columns
 
 FEWEST_BLOCKS = 16
 MOST_BLOCKS = 1024
@@ -48,32 +49,28 @@ class Cuts:
         return len(self.members) == 1
 
 
-def by_columns(blocks: Blocks, cuts: Cuts, task: Callable[..., Any], *args: Any) -> list[Any]:
-    """`task(shared, block, tile, columns, *args)` for each tile (slot, member, column).
+def by_columns(
+    blocks: Blocks, cuts: Cuts, task: Callable[..., Any], given: Array | None, *args: Any
+) -> Iterator[tuple[slice, Any]]:
+    """Run `task(shared, block, tile, columns, given[..., columns], *args)` on each tile.
 
-    It returns the new tile, or None to leave it as it is, and a result.
+    A tile is (slot, member, column). The task returns the new tile, or None to leave it as it is,
+    and a result. These come a few at a time, so that the driver never holds many.
     """
-    if cuts.small:
-        return blocks.apply(_visit_tiles, [0], cuts.columns, task, args)[0]
-    owners = range(len(cuts.members))
+    owners, tiles = range(len(cuts.members)), range(len(cuts.columns))
     blocks.apply(_scatter, owners, cuts.columns)
     blocks.exchange()
-    results = blocks.apply(_visit_tile, range(len(cuts.columns)), cuts.columns, task, args)
+    together = max(FEWEST_BLOCKS, GATHERED // cuts.columns[0].stop)
+    for first in tiles[::together]:
+        spans = {tile: cuts.columns[tile] for tile in tiles[first : first + together]}
+        parts = {
+            n: (span, None if given is None else given[..., span]) for n, span in spans.items()
+        }
+        yield from zip(
+            spans.values(), blocks.apply(_visit_tile, spans, parts, task, args), strict=True
+        )
     blocks.exchange()
     blocks.apply(_gather, owners, cuts.columns)
-    return results
-
-
-def _visit_tiles(
-    shared: Any, block: Block, spans: list[slice], task: Callable[..., Any], args: Any
-) -> list[Any]:
-    members, results = block.data["members"], []
-    for span in spans:
-        tile, result = task(shared, block, np.ascontiguousarray(members[..., span]), span, *args)
-        if tile is not None:
-            members[..., span] = tile
-        results.append(result)
-    return results
 
 
 def _scatter(shared: Any, block: Block, spans: list[slice]) -> None:
@@ -81,18 +78,15 @@ def _scatter(shared: Any, block: Block, spans: list[slice]) -> None:
 
 
 def _visit_tile(
-    shared: Any, block: Block, spans: list[slice], task: Callable[..., Any], args: Any
+    shared: Any, block: Block, parts: dict[int, Any], task: Callable[..., Any], args: Any
 ) -> Any:
     pieces: dict[int, Array] = dict(sorted(block.inbox.items()))
     block.inbox = {}
     whole = np.concatenate(list(pieces.values()), axis=1)
-    tile, result = task(shared, block, whole, spans[block.number], *args)
+    tile, result = task(shared, block, whole, *parts[block.number], *args)
     if tile is not None:
-        # In place: a piece that never left this process is a view, and then nothing more is copied.
-        start = 0
-        for piece in pieces.values():
-            piece[...] = tile[:, start : (start := start + piece.shape[1])]
-        block.outbox = pieces
+        ends = np.cumsum([piece.shape[1] for piece in pieces.values()])
+        block.outbox = dict(zip(pieces, np.split(tile, ends[:-1], axis=1), strict=True))
     return result
 
 

@@ -1,15 +1,14 @@
 """The analysis for a large state. Only predicted observations reach the driver; the ensemble is
 transposed, and each tile of columns is updated where it lies."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dawf.core.arrays import Array
 from dawf.core.protocols import Block
 from dawf.core.randomness import Purpose
-from dawf.methods.kalman.analysis import Departures, Transform, global_transform, rotate
-from dawf.methods.kalman.blocks import by_columns
+from dawf.methods.kalman.analysis import Departures, Transform, global_transform, rotate, widen
 from dawf.methods.kalman.cycle import Cycle, Row, Statistics, new_statistics
 from dawf.methods.kalman.ensemble import Ensemble, Setup
 from dawf.methods.kalman.local import analyse_locally
@@ -17,7 +16,7 @@ from dawf.methods.kalman.localization import Sensors
 from dawf.problem.observations import Observed
 from dawf.problem.state_space import keep_within
 from dawf.stats.moments import column_moments
-from dawf.stats.scores import score_ensemble
+from dawf.stats.scores import ensemble_sums
 
 CACHED_PAIRS = 2**21  # in one tile
 
@@ -32,15 +31,19 @@ class LocalUpdate(NamedTuple):
 
 def assimilate(ensemble: Ensemble, cycle: Cycle, sensors: Sensors | None = None) -> Statistics:
     setup, update = ensemble.setup, None
-    moments = np.full((2, cycle.seen.values.size if cycle.seen else 0), np.nan)
+    moments = np.empty((2, cycle.seen.values.size))
+    moments.fill(np.nan)
     if cycle.has_data:
         pieces = ensemble.each(_predicted)
         predicted = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
         column_moments(predicted, moments)
-        if (seen := cycle.screened(moments)).present.size:
+        if (seen := cycle.screened(moments, setup.count)).present.size:
             update = _update(setup, cycle.step, seen, predicted, moments[0], sensors)
-    tiles = by_columns(ensemble.blocks, setup.cuts, _analyse, cycle._replace(seen=None), update)
-    return Statistics(tiles[0] if len(tiles) == 1 else np.concatenate(tiles, axis=1), moments)
+    statistics, scores = new_statistics(setup, cycle), None
+    now, rows = cycle.step % setup.slots, len(statistics)
+    for span, (own, sums) in ensemble.by_columns(_analyse, cycle.truth, now, rows, update):
+        statistics[:, span], scores = own, sums if scores is None else scores + sums
+    return Statistics(statistics, moments, scores)
 
 
 def departures_of(
@@ -89,35 +92,32 @@ def _analyse(
     block: Block,
     tile: Array,
     columns: slice,
-    cycle: Cycle,
+    truth: Array | None,
+    now: int,
+    rows: int,
     update: Transform | LocalUpdate | None,
-) -> tuple[Array | None, Array]:
-    now, before = cycle.step % setup.slots, tile
-    statistics = new_statistics(setup, tile.shape[-1], cycle)
-    forecast, analysis = statistics[Row.FORECAST :][:2], statistics[Row.ANALYSIS :][:2]
-    if len(statistics):
+) -> tuple[Array | None, tuple[Array, Array | None]]:
+    before, statistics = tile, np.empty((rows, tile.shape[-1]))
+    forecast, analysis = statistics[: Row.ANALYSIS], statistics[Row.ANALYSIS : Row.SMOOTHED]
+    if rows:
         column_moments(tile[now], forecast)
     if update is not None:
-        informed: Any = True
         if isinstance(update, Transform):
-            tile = update(tile)
+            tile, informed = update(tile), np.ones(tile.shape[-1])
         else:
             tile, informed = _analyse_locally(setup, block, tile.copy(), columns, update)
         if setup.update.widens:
             column_moments(tile[now], analysis)
-            growth = informed * setup.update.growth(forecast[1], analysis[1])
-            tile[now] += growth * (tile[now] - analysis[0])
+            widen(tile[now], analysis[0], informed * setup.update.growth(forecast[1], analysis[1]))
         if setup.bounds is not None:
             keep_within(setup.bounds[:, columns], tile, before)
-    if len(statistics):
+    if rows:
         column_moments(tile[now], analysis)
         if setup.slots > 1:
             column_moments(tile[(now + 1) % setup.slots], statistics[Row.SMOOTHED :][:2])
-        if cycle.truth is not None:
-            score_ensemble(
-                tile[now], cycle.truth[columns], statistics[Row.CRPS], statistics[Row.RANK]
-            )
-    return None if update is None else tile, statistics
+    starts = setup.starts - columns.start
+    sums = None if truth is None else ensemble_sums(tile[now], statistics, truth, starts)
+    return None if update is None else tile, (statistics, sums)
 
 
 def _analyse_locally(

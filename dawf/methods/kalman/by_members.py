@@ -2,6 +2,7 @@
 nothing is ever N × N."""
 
 import functools
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -9,15 +10,14 @@ import scipy.linalg
 from dawf.core.arrays import Array
 from dawf.core.protocols import Block
 from dawf.core.randomness import Purpose
-from dawf.methods.kalman.analysis import Gain
-from dawf.methods.kalman.blocks import by_columns
+from dawf.methods.kalman.analysis import Gain, widen
 from dawf.methods.kalman.by_columns import departures_of
 from dawf.methods.kalman.cycle import Cycle, Row, Statistics, new_statistics
 from dawf.methods.kalman.ensemble import Ensemble, Setup
 from dawf.problem.observations import Observed
 from dawf.problem.state_space import keep_within
 from dawf.stats.moments import Covariance, Moments
-from dawf.stats.scores import score_ensemble
+from dawf.stats.scores import ensemble_sums
 
 MAX_GAIN_VALUES = 2**22
 
@@ -31,23 +31,24 @@ def suits(count: int, width: int, observations: int, rotates: bool) -> bool:
 def assimilate(ensemble: Ensemble, cycle: Cycle, exact_gain: Array | None = None) -> Statistics:
     """`exact_gain`, (observation, state), replaces the ensemble's own."""
     setup, now = ensemble.setup, cycle.step % ensemble.setup.slots
-    predicted = np.full((2, cycle.seen.values.size if cycle.seen else 0), np.nan)
+    predicted = np.full((2, cycle.seen.values.size), np.nan)
     forecast = analysis = moments(ensemble)
     if cycle.has_data:
         seen = functools.reduce(Moments.merge, ensemble.each(_predicted_moments))
         predicted[:] = seen.mean, seen.variance
-        if (used := cycle.screened(predicted)).present.size:
+        if (used := cycle.screened(predicted, setup.count)).present.size:
             analysis = _update(ensemble, cycle.step, used, predicted[0], forecast, exact_gain)
 
-    statistics = new_statistics(setup, setup.size, cycle)
+    statistics = new_statistics(setup, cycle)
     shown = [(Row.FORECAST, forecast, now), (Row.ANALYSIS, analysis, now)]
     shown += [(Row.SMOOTHED, analysis, (now + 1) % setup.slots)] * (setup.slots > 1)
     for row, each, slot in shown if cycle.summarise else ():
         statistics[row : row + 2] = each.mean[slot], each.variance[slot]
+    scores: Any = None
     if cycle.truth is not None:
-        scores = by_columns(ensemble.blocks, setup.cuts, _score, now, cycle.truth)
-        statistics[Row.CRPS :] = np.concatenate(scores, axis=1)
-    return Statistics(statistics, predicted)
+        given = np.vstack([statistics[: Row.SMOOTHED], cycle.truth])
+        scores = sum(sums for _, sums in ensemble.by_columns(_score, given, now))
+    return Statistics(statistics, predicted, scores)
 
 
 def moments(ensemble: Ensemble) -> Moments:
@@ -140,7 +141,7 @@ def _apply_gain(setup: Setup, block: Block, gain: Gain, cross: Array, offset: Ar
 
 def _inflate(setup: Setup, block: Block, now: int, mean: Array, growth: Array) -> Moments:
     members = block.data["members"]
-    members[now] += growth * (members[now] - mean)
+    widen(members[now], mean, np.full(mean.shape, growth))
     if setup.bounds is not None:
         keep_within(setup.bounds, members, block.data.pop("before"))
     return Moments.of(members)
@@ -158,8 +159,7 @@ def _recolour(setup: Setup, block: Block, centre: Array, matrix: Array, mean: Ar
 
 
 def _score(
-    setup: Setup, block: Block, tile: Array, columns: slice, now: int, truth: Array
+    setup: Setup, block: Block, tile: Array, columns: slice, given: Array, now: int
 ) -> tuple[None, Array]:
-    scores = np.empty((2, tile.shape[-1]))
-    score_ensemble(tile[now], truth[columns], *scores)
-    return None, scores
+    given = np.ascontiguousarray(given)
+    return None, ensemble_sums(tile[now], given, given[-1], setup.starts - columns.start)

@@ -18,32 +18,42 @@ class Row(IntEnum):
     FORECAST = 0
     ANALYSIS = 2
     SMOOTHED = 4
-    CRPS = 6
-    RANK = 7
 
 
 class Cycle(NamedTuple):
     """One analysis to make."""
 
     step: int
-    seen: Observed | None
+    seen: Observed
     truth: Array | None
     drop_outliers: bool = False
     summarise: bool = True
 
     @property
     def has_data(self) -> bool:
-        return self.seen is not None and self.seen.present.size > 0
+        return self.seen.present.size > 0
 
-    def screened(self, predicted: Array) -> Observed:
+    def screened(self, predicted: Array, members: int | None) -> Observed:
         """The observations to assimilate, given their predicted mean and variance."""
-        assert self.seen
         if not self.drop_outliers:
             return self.seen
-        near = np.abs(self.seen.values - predicted[0]) <= OUTLIER * np.sqrt(
-            predicted[1] + self.seen.sd**2
-        )
-        return self.seen._replace(present=np.flatnonzero(near))
+        z, outlier = standardised(self.seen.values, self.seen.sd, predicted, members)
+        return self.seen._replace(present=np.flatnonzero(~np.isnan(z) & ~outlier))
+
+
+def standardised(
+    values: Array, sd: Array, predicted: Array, members: int | None
+) -> tuple[Array, Array]:
+    """The innovations over their expected spread, and which of them are outliers.
+
+    A variance from few members makes them Student's t, so they are first mapped to normal ones.
+    """
+    mean, variance = predicted
+    z = (values - mean) / np.sqrt(variance + sd**2)
+    if members is None:
+        return z, np.abs(z) > OUTLIER
+    freedom = (members - 1) * (1 + sd**2 / np.maximum(variance, 1e-6 * sd**2)) ** 2
+    return z, freedom * np.log1p(z**2 / freedom) > OUTLIER**2
 
 
 class Statistics(NamedTuple):
@@ -51,8 +61,10 @@ class Statistics(NamedTuple):
     """(Row, column)"""
     predicted: Array
     """The mean and the variance of each predicted observation."""
+    scores: Array | None
+    """Sums by variable, if there is a truth."""
 
 
-def new_statistics(setup: Setup, columns: int, cycle: Cycle) -> Array:
-    rows = 8 if cycle.truth is not None else 6 if setup.slots > 1 else 4
-    return np.zeros((rows if cycle.summarise or setup.update.widens else 0, columns))
+def new_statistics(setup: Setup, cycle: Cycle) -> Array:
+    rows = 6 if setup.slots > 1 else 4
+    return np.empty((rows if cycle.summarise or setup.update.widens else 0, setup.size))

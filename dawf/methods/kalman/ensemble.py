@@ -13,7 +13,7 @@ from dawf.core.model import Failure, Generators, Model
 from dawf.core.protocols import Backend, Block, State
 from dawf.core.randomness import Purpose, generator
 from dawf.core.spread import Spread
-from dawf.methods.kalman.blocks import Cuts
+from dawf.methods.kalman.blocks import Cuts, by_columns
 from dawf.methods.kalman.draws import MemberDraws
 from dawf.methods.kalman.localization import Geometry
 from dawf.problem.dynamics import Dynamics
@@ -51,8 +51,6 @@ class Setup:
     """A block's array is (slot, member, size): a ring of the present and the lagged states."""
     cuts: Cuts
     draws: MemberDraws
-    first_draw: tuple[int, Callable[[Array], Array]] | None
-    """The number of white coordinates, and the map from them to a member."""
     dynamics: Dynamics | None
     observe: Model
     starts: Array
@@ -79,7 +77,12 @@ class Ensemble(Mapping[str, Array]):
 
     def __init__(self, setup: Setup, backend: Backend, seconds: Mapping[str, float]) -> None:
         self.setup, self.owners = setup, range(len(setup.cuts.members))
-        self.blocks = backend.hold(setup, here=setup.cuts.small)
+        here = setup.cuts.small or backend.in_process
+        self.blocks = backend.hold(setup, here)
+        # In one process the blocks are views of one array, which needs no transposing.
+        self._whole = np.empty((setup.slots, setup.count, setup.size)) if here else None
+        self._own_block = Block(0)
+        self.each(_allocate, self._whole)
         # Only the driver can hand solves to other workers.
         models = [setup.observe, *([setup.dynamics.advance] if setup.dynamics else [])]
         spread = setup.cuts.small and backend.workers > 1
@@ -101,9 +104,24 @@ class Ensemble(Mapping[str, Array]):
     def each(self, task: Callable[..., Any], *args: Any) -> list[Any]:
         return self.blocks.apply(task, self.owners, *args)
 
-    def draw(self) -> Array:
-        """Start from the prior. Returns each variable's largest absolute value."""
-        return np.max(self.each(_draw), axis=0)
+    def by_columns(
+        self, task: Callable[..., Any], given: Array | None, *args: Any
+    ) -> Iterator[tuple[slice, Any]]:
+        """As `blocks.by_columns` does."""
+        if self._whole is None:
+            yield from by_columns(self.blocks, self.setup.cuts, task, given, *args)
+            return
+        for span in self.setup.cuts.columns:
+            part = None if given is None else given[..., span]
+            tile = np.ascontiguousarray(self._whole[..., span])
+            changed, result = task(self.setup, self._own_block, tile, span, part, *args)
+            if changed is not None:
+                self._whole[..., span] = changed
+            yield span, result
+
+    def draw(self, size: int, transform: Callable[[Array], Array]) -> Array:
+        """Start from `size` white numbers each. Returns each variable's largest absolute value."""
+        return np.max(self.each(_draw, size, transform), axis=0)
 
     def place(self, read: Callable[[int, int], Array]) -> Array:
         """Start from given members instead."""
@@ -147,14 +165,19 @@ def _input(setup: Setup, block: Block, row: int) -> Array:
     return block.data["inputs"][row]
 
 
-def _restore(setup: Setup, block: Block, members: Array) -> None:
-    block.data["members"] = members.copy()
-
-
-def _draw(setup: Setup, block: Block) -> Array:
-    assert setup.first_draw
+def _allocate(setup: Setup, block: Block, whole: Array | None) -> None:
     span = setup.cuts.members[block.number]
-    return _place(setup, block, setup.draws.normals(Purpose.START, 0, span, *setup.first_draw))
+    shape = (setup.slots, span.stop - span.start, setup.size)
+    block.data["members"] = np.empty(shape) if whole is None else whole[:, span]
+
+
+def _restore(setup: Setup, block: Block, members: Array) -> None:
+    block.data["members"][...] = members
+
+
+def _draw(setup: Setup, block: Block, size: int, transform: Callable[[Array], Array]) -> Array:
+    span = setup.cuts.members[block.number]
+    return _place(setup, block, setup.draws.normals(Purpose.START, 0, span, size, transform))
 
 
 def _place(setup: Setup, block: Block, members: Array) -> Array:
@@ -164,7 +187,7 @@ def _place(setup: Setup, block: Block, members: Array) -> Array:
         raise InputError(
             "The initial members lie outside the `bounds`. Use a prior that keeps them."
         )
-    block.data["members"] = np.repeat(members[None], setup.slots, axis=0)
+    block.data["members"][...] = members
     return _magnitudes(members, setup.starts, members[:, :0]).max(axis=0)
 
 

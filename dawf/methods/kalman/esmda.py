@@ -54,7 +54,7 @@ class Smoothing(EnsemblePlan):
         geometry = method.geometry(layout, None, observations.cov)
         self.sensors = None if geometry is None else geometry.sensors(observations.sensors, None)
         self.many = not geometry and by_members.suits(
-            self.count, layout.size, data.size, method.update().rotate
+            self.count, layout.size, data.size, method.rotate
         )
 
         self.probe = Probe(problem, seed)
@@ -71,7 +71,6 @@ class Smoothing(EnsemblePlan):
             slots=1,
             cuts=Cuts.choose(self.count, layout.size, 1, forward.batch_size or 1, self.many),
             draws=MemberDraws(seed),
-            first_draw=(prior.size, prior.latent),
             dynamics=None,
             observe=forward,
             starts=np.array([span.start for span in layout.spans.values()]),
@@ -90,6 +89,9 @@ class Smoothing(EnsemblePlan):
             ),
             "fit": Series(fit, "iteration", len(self.weights) + 1),
         }
+
+    def populate(self) -> Array:
+        return self.ensemble.draw(self.problem.prior.size, self.problem.prior.latent)
 
     def fingerprint(self) -> State:
         return self.probe.fingerprint()

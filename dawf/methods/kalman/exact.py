@@ -20,7 +20,7 @@ from dawf.problem.filtering import FilteringProblem
 from dawf.problem.priors.base import Prior
 from dawf.stats.evidence import evidence_table
 from dawf.stats.moments import Covariance
-from dawf.stats.scores import gaussian_crps
+from dawf.stats.scores import gaussian_sums
 
 if TYPE_CHECKING:
     from dawf.methods.kalman.methods import Kalman
@@ -81,14 +81,13 @@ class ExactFilter:
 
     def step(self, state: State, cycle: Cycle) -> Exact:
         """One cycle. It rebinds the arrays of `state`, and changes none."""
-        assert cycle.seen
         mean, cov, lagged, cross = (state[name] for name in ("mean", "cov", "lagged", "cross"))
         if self.lag and cycle.step:
             lagged = np.concatenate([[[mean, cov.diagonal()]], lagged[: self.lag - 1]])
             cross = np.concatenate([[cov], cross[: self.lag - 1]])
         mean, cov, matrix = self.predict(mean, cov, self.problem.interval(cycle.step))
         cross = cross @ matrix.T
-        rows, gain = np.zeros((len(Row) + 3, len(mean))), None
+        rows, gain = np.zeros((2 * len(Row), len(mean))), None
         rows[Row.FORECAST :][:2] = mean, cov.diagonal()
         predicted = np.full((2, cycle.seen.values.size), np.nan)
 
@@ -96,7 +95,7 @@ class ExactFilter:
             model, seen = self.problem.dynamics.observe, cycle.seen
             predicted[0], observe = _linearise(model, mean, cov, seen.arguments, seen.present)
             predicted[1] = ((observe @ cov) * observe).sum(axis=1)
-        if cycle.has_data and (seen := cycle.screened(predicted)).present.size:
+        if cycle.has_data and (seen := cycle.screened(predicted, None)).present.size:
             observe, innovation = seen.whiten(observe.T).T, seen.whiten(seen.values - predicted[0])
             factor = scipy.linalg.cho_factor(observe @ cov @ observe.T + np.eye(len(innovation)))
             pull = scipy.linalg.cho_solve(factor, observe)
@@ -121,9 +120,9 @@ class ExactFilter:
         rows[Row.ANALYSIS :][:2] = mean, cov.diagonal()
         if len(lagged):
             rows[Row.SMOOTHED :][:2] = lagged[-1]
-        if cycle.truth is not None:
-            rows[Row.CRPS] = gaussian_crps(mean - cycle.truth, cov.diagonal())
-        return Exact(Statistics(rows, predicted), gain)
+        truth, starts = cycle.truth, self.problem.space.starts
+        scores = None if truth is None else gaussian_sums(rows, truth, starts)
+        return Exact(Statistics(rows, predicted, scores), gain)
 
 
 class ExactFiltering(Plan):

@@ -33,7 +33,7 @@ class Filtering(EnsemblePlan):
 
     def __init__(self, method: "EnsembleFilter", problem: FilteringProblem, seed: int) -> None:
         self.probe = FilterProbe(problem, seed, type(method).__name__)
-        self.method, self.problem, space, initial = method, problem, problem.space, problem.initial
+        self.method, self.problem, space = method, problem, problem.space
         count, slots = _count_members(method, problem), method.lag + 1
         self.exact = ExactFilter(problem, 0) if getattr(method, "gain", "") == "exact" else None
         geometry = method.geometry(space.layout, space.active, problem.observations.cov)
@@ -49,7 +49,6 @@ class Filtering(EnsemblePlan):
                 count, space.size, slots, problem.dynamics.advance.batch_size or 1, many
             ),
             draws=MemberDraws(seed),
-            first_draw=(initial.size, initial.transform) if isinstance(initial, Prior) else None,
             dynamics=problem.dynamics,
             observe=problem.dynamics.observe,
             starts=space.starts,
@@ -57,12 +56,7 @@ class Filtering(EnsemblePlan):
             geometry=geometry,
             update=method.update(),
         )
-        given = (
-            None
-            if isinstance(initial, Prior)
-            else lambda *ends: space.compress(initial.read(*ends))
-        )
-        super().__init__(setup, self.probe.seconds, method.max_failed, given)
+        super().__init__(setup, self.probe.seconds, method.max_failed)
         self.output = Output(problem, count, method.lag, method.keep, method.lead_times)
         self.settings = describe(method) | {"members": count}
         self.stages = [Stage("filtering", len(problem.times))]
@@ -73,6 +67,12 @@ class Filtering(EnsemblePlan):
 
     def differences(self, fingerprint: Mapping[str, Array], state: State) -> list[str]:
         return self.probe.differences(fingerprint, int(state["steps"]))
+
+    def populate(self) -> Array:
+        initial, space = self.problem.initial, self.problem.space
+        if isinstance(initial, Prior):
+            return self.ensemble.draw(initial.size, initial.transform)
+        return self.ensemble.place(lambda start, stop: space.compress(initial.read(start, stop)))
 
     def start(self, backend: Backend) -> State:
         state = super().start(backend)
@@ -141,7 +141,6 @@ class Filtering(EnsemblePlan):
         return verdict
 
     def _analyse(self, cycle: Cycle, state: State) -> Statistics:
-        assert cycle.seen
         if self.exact:
             return by_members.assimilate(self.ensemble, cycle, self.exact.step(state, cycle).gain)
         if self._by_members(self.setup.count, cycle.seen.values.size):
@@ -153,10 +152,9 @@ class Filtering(EnsemblePlan):
         return by_columns.assimilate(self.ensemble, cycle, sensors)
 
     def _by_members(self, count: int, observations: int) -> bool:
-        width = self.problem.space.size * (self.method.lag + 1)
-        rotates = self.method.update().rotate
-        return not self.method.localization and by_members.suits(
-            count, width, observations, rotates
+        method, width = self.method, self.problem.space.size * (self.method.lag + 1)
+        return not method.localization and by_members.suits(
+            count, width, observations, method.rotate
         )
 
     def _sensors(self, geometry: Geometry) -> Any:

@@ -9,12 +9,10 @@ import xarray as xr
 from dawf.core.arrays import Array
 from dawf.core.errors import InputError
 from dawf.core.protocols import Series, Tables
-from dawf.methods.kalman.cycle import OUTLIER, Row, Statistics
+from dawf.methods.kalman.cycle import OUTLIER, Row, Statistics, standardised
 from dawf.problem.covariance import check_dense_size
 from dawf.problem.filtering import FilteringProblem
-
-MAX_RANKS, POOLED_RANKS = 128, 20
-SCORES = ("rmse", "forecast_rmse", "spread", "crps")
+from dawf.stats import scores
 
 
 class Output:
@@ -68,7 +66,9 @@ class Output:
             records |= self.moments("smoothed", lagged, state[first - start :, Row.SMOOTHED :])
         records |= self._innovations(start, stop, predicted)
         if self.problem.truth is not None:
-            records |= self._scores(state, self.problem.truth[start:stop])
+            sums = np.array([each.scores for each in cycles])
+            found = scores.from_sums(sums[:, 0] if self.plain else sums, self.members)
+            records |= {f"scores/{name}": each for name, each in found.items()}
         for group in ("analysis", "innovation", "scores", "members"):
             records[f"{group}/time"] = times[start:stop]
         return records | {"innovation/failed_members": failed}
@@ -132,10 +132,9 @@ class Output:
 
     def _add_scores(self) -> None:
         by_variable = {} if self.plain else {"variable": list(self.space.layout.variables)}
-        self._add("scores", dict.fromkeys(SCORES, float), **by_variable)
+        self._add("scores", dict.fromkeys(scores.MEANS, float), **by_variable)
         if self.members:
-            bins = self.members + 1 if self.members < MAX_RANKS else POOLED_RANKS
-            self._bin_of_rank = np.arange(self.members + 1) * bins // (self.members + 1)
+            bins = scores.rank_bins(self.members)
             template = self.series["scores"].template
             dims, shape = (*template["rmse"].dims, "rank"), (*template["rmse"].shape, bins)
             template["rank_histogram"] = dims, np.empty(shape)
@@ -168,15 +167,14 @@ class Output:
         span = slice(offsets[0], offsets[-1])
         rows = slice(start, stop) if observations.variable else span
         values, sd = observations.values[span], observations.sd[rows].ravel()
-        z = (values - observations.mean[rows].ravel() - predicted[0]) / np.sqrt(
-            predicted[1] + sd**2
-        )
+        centred = values - observations.mean[rows].ravel()
+        z, outlier = standardised(centred, sd, predicted, self.members)
         cycle, present = np.repeat(np.arange(cycles), np.diff(offsets)), z == z
 
         def total(terms: Array) -> Array:
             return np.bincount(cycle, np.where(present, terms, 0), cycles)
 
-        count, outlier = total(present), np.abs(z) > OUTLIER
+        count = total(present)
         per_value = {"y": values, "outlier": outlier}
         per_value |= {"predicted_mean": predicted[0], "predicted_variance": predicted[1]}
         if variable := observations.variable:
@@ -196,26 +194,3 @@ class Output:
             # Capped, so that one wild observation does not pass for divergence.
             "innovation/chi_squared": total(np.minimum(z**2, OUTLIER**2)) / count,
         }
-
-    def _scores(self, state: Array, truth: Array) -> dict[str, Array]:
-        known, variables = truth == truth, len(self.space.starts)
-        widths = np.diff([*self.space.starts, self.space.size])
-        cell = np.arange(len(truth))[:, None] * variables + np.repeat(np.arange(variables), widths)
-        cell, cells = cell[known], len(truth) * variables
-        count, shape = np.bincount(cell, minlength=cells), (-1,) if self.plain else (-1, variables)
-
-        def mean(terms: Array) -> Array:
-            return (np.bincount(cell, terms[known], cells) / count).reshape(shape)
-
-        scores = {
-            "rmse": np.sqrt(mean((state[:, Row.ANALYSIS] - truth) ** 2)),
-            "forecast_rmse": np.sqrt(mean((state[:, Row.FORECAST] - truth) ** 2)),
-            "spread": np.sqrt(mean(state[:, Row.ANALYSIS + 1])),
-            "crps": mean(state[:, Row.CRPS]),
-        }
-        if self.members:
-            ranks_in_bin = np.bincount(self._bin_of_rank)
-            bins, bin_ = len(ranks_in_bin), self._bin_of_rank[state[:, Row.RANK][known].astype(int)]
-            counts = np.bincount(cell * bins + bin_, minlength=cells * bins).reshape(*shape, bins)
-            scores["rank_histogram"] = counts * (ranks_in_bin.mean() / ranks_in_bin)
-        return {f"scores/{name}": each for name, each in scores.items()}

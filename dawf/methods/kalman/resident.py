@@ -1,7 +1,8 @@
 """What every ensemble method's plan shares: a live ensemble, and a state that stands for it."""
 
+from abc import abstractmethod
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -23,16 +24,18 @@ class EnsemblePlan(Plan):
         setup: Setup,
         seconds: Mapping[str, float],
         max_failed: float,
-        given: Callable[[int, int], Array] | None = None,
     ) -> None:
-        """`given` reads the first members, unless they are drawn."""
-        self.setup, self.seconds, self.max_failed, self.given = setup, seconds, max_failed, given
+        self.setup, self.seconds, self.max_failed = setup, seconds, max_failed
         self.memory, self.tasks = 8 * setup.count * setup.size * setup.slots, setup.count
         self.resident = not setup.cuts.small
 
+    @abstractmethod
+    def populate(self) -> Array:
+        """Give the ensemble its first members, by its `draw` or its `place`."""
+
     def start(self, backend: Backend) -> State:
         self.ensemble = Ensemble(self.setup, backend, self.seconds)
-        largest = self.ensemble.place(self.given) if self.given else self.ensemble.draw()
+        largest = self.populate()
         counters = {name: np.array(0) for name in ("solves", "failed", "steps")}
         log = failures.empty_log(kept_input_size(self.setup.size))
         return self.with_members({**counters, **log, "largest": largest})
@@ -58,7 +61,7 @@ class EnsemblePlan(Plan):
     ) -> int:
         """Move the members and predict their data. Returns how many had to be replaced."""
         outcome = self.ensemble.forecast(step, interval, seen)
-        state["solves"] = state["solves"] + self.setup.count
+        state["solves"] = np.array(int(state["solves"]) + self.setup.count)
         scale = state["largest"].copy()
         scale[-1] = seen.magnitude if seen else 0
         return screen(self.ensemble, outcome, state, step, scale, self.max_failed)

@@ -6,6 +6,7 @@ import numpy as np
 
 from dawf.core import failures
 from dawf.core.arrays import Array
+from dawf.core.compiled import compiled
 from dawf.core.errors import ModelError
 from dawf.core.model import Failure
 from dawf.core.protocols import Block, State
@@ -29,7 +30,7 @@ def screen(
     `scale` holds ordinary magnitudes: those of the initial members, and of the data.
     """
     magnitudes, count = outcome.magnitudes, len(outcome.magnitudes)
-    if (magnitudes <= ABSURD * scale).all():
+    if _all_ordinary(magnitudes, scale):
         return 0
     sound = (magnitudes < OVERFLOW).all(axis=1)
     if sound.any():
@@ -53,6 +54,11 @@ def screen(
         state["failed"] = state["failed"] + len(failed)
         _replace(ensemble, failed, np.flatnonzero(sound), step)
     return len(failed)
+
+
+@compiled
+def _all_ordinary(magnitudes: Array, scale: Array) -> bool:
+    return bool((magnitudes <= ABSURD * scale).all())
 
 
 def _replace(ensemble: Ensemble, failed: Array, survivors: Array, step: int) -> None:

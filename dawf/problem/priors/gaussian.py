@@ -50,14 +50,13 @@ class Gaussian(ArrayPrior):
             scale = _scale(1.0 if self.sd_name else sd, cov)
         self.mean, self.sd = broadcast({"mean": centre, "sd": scale}, "a Gaussian")
         super().__init__(name, Variable.like(like, self.mean.shape), self.mean.size)
-        self._flat = (self.mean.reshape(-1), self.sd.reshape(-1))
 
     def transform(self, white: Array) -> Array:
         if self.sd_name:
             raise InputError("Only the noise may name a parameter as its `sd`, not a prior.")
         if self.cov is None:
-            return shift_and_scale(white, *self._flat)
-        return self._flat[0] + white @ self.root.T
+            return shift_and_scale(white, self.mean.ravel(), self.sd.ravel())
+        return self.mean.ravel() + white @ self.root.T
 
 
 def broadcast(arrays: dict[str, Array], owner: str, shape: tuple[int, ...] | None = None) -> list:
