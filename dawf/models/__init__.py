@@ -6,6 +6,7 @@ from dawf.models.linear import Linear
 from dawf.models.lorenz import Lorenz63, Lorenz96
 from dawf.models.navier_stokes import NavierStokes
 from dawf.models.observations import GridVelocity, LowModes
+from dawf.models.poisson import Poisson
 
 __all__ = [
     "FlowAdvance",
@@ -16,5 +17,6 @@ __all__ = [
     "Lorenz96",
     "LowModes",
     "NavierStokes",
+    "Poisson",
     "StochasticFlowAdvance",
 ]

@@ -5,20 +5,24 @@ trace only changes the pressure. So −B is the projection of −½(∂x − i�
 
 The spectrum of z is stored shifted by kmax along both axes. The kept modes are then one block, at
 0 to 2·kmax before squaring and at kmax to 3·kmax after, and the transforms skip the other rows.
-"""
 
-from functools import partial
+The tangent multiplies by 2z where the term squares. The transpose of a transform is the opposite
+transform with the modes reversed, so the adjoint runs the very same passes, with other weights.
+"""
 
 import numpy as np
 from numba import njit
 
 from dawf.core.arrays import Array
+from dawf.core.compiled import compiled
 from dawf.models import fftw
-from dawf.models.spectrum import half_plane, scatter, velocity_amplitudes
+from dawf.models.spectrum import gather, half_plane, scatter, velocity_amplitudes
 from dawf.models.subgrids import Subgrids
 
 # Members are advanced together up to about this many grid points, which stay in the cache.
 BLOCK_POINTS = 20_000
+
+Weights = tuple[Array, Array]
 
 
 class Advection:
@@ -28,16 +32,37 @@ class Advection:
         self.kmax = kmax
         n = _subgrids(kmax).n
         self.block = max(1, min(BLOCK_POINTS // n**2, 16))
-        self._amplitudes = velocity_amplitudes(kmax)
+        self.field_size = n * fftw.padded(n)
+        amplitudes = velocity_amplitudes(kmax)
         divergence = 1j * (np.pi / length) * (half_plane(kmax) @ [1, -1j])
-        self._projection = -divergence * self._amplitudes.conj() / n**2
+        projection = -divergence * amplitudes.conj() / n**2
+        # The weights of `scatter`, then those of `gather`.
+        self._value = (amplitudes, amplitudes), (-projection, projection)
+        self._tangent = (amplitudes, amplitudes), (-2 * projection, 2 * projection)
+        self._adjoint = (2 * projection, -2 * projection), (amplitudes, amplitudes)
 
-    def __call__(self, state: Array, out: Array) -> None:
-        square = fftw.workspace(_SpectralSquare, self.kmax, len(state))
-        scatter(state, self._amplitudes, square.spectrum)
-        for stage in square.stages:
-            stage()
-        _gather(square.spectrum, square.product_start, self._projection, out)
+    def __call__(self, state: Array, out: Array, field: Array | None = None) -> None:
+        """`field` (member, field_size), if given, receives z on the grid for the derivatives."""
+        product = fftw.workspace(_SpectralProduct, self.kmax, len(state))
+        product.to_grid(state, self._value[0])
+        if field is not None:
+            np.copyto(field, product.grid)
+        _square(product.grid.ravel())
+        product.from_grid(self._value[1], out)
+
+    def tangent(self, direction: Array, out: Array, field: Array) -> None:
+        self._times_field(self._tangent, direction, out, field)
+
+    def adjoint(self, cotangent: Array, out: Array, field: Array) -> None:
+        self._times_field(self._adjoint, cotangent, out, field)
+
+    def _times_field(
+        self, weights: tuple[Weights, Weights], vectors: Array, out: Array, field: Array
+    ) -> None:
+        product = fftw.workspace(_SpectralProduct, self.kmax, len(vectors))
+        product.to_grid(vectors, weights[0])
+        _multiply(product.grid, field)
+        product.from_grid(weights[1], out)
 
 
 def _subgrids(kmax: int) -> Subgrids:
@@ -45,8 +70,8 @@ def _subgrids(kmax: int) -> Subgrids:
     return Subgrids(points=3 * kmax + 1, width=2 * kmax + 1, offset=kmax)
 
 
-class _SpectralSquare:
-    """Its stages take z's modes at the start of `spectrum` to those of z² at `product_start`."""
+class _SpectralProduct:
+    """The transforms before and after a pointwise product, which is made in place in `grid`."""
 
     def __init__(self, kmax: int, members: int) -> None:
         grids = _subgrids(kmax)
@@ -54,7 +79,8 @@ class _SpectralSquare:
         width = 2 * kmax + 1
         narrow = fftw.work_array(members, n, width)  # (member, k₁ or x, k₂)
         wide = fftw.work_array(members, n, n)  # (member, k₂ or y, x)
-        self.spectrum, self.product_start = narrow.reshape(members, -1), kmax * width
+        self._spectrum, self._product_start = narrow.reshape(members, -1), kmax * width
+        self.grid = wide.reshape(members, -1)
 
         narrow_blocks = narrow.reshape(members, count, size, width)
         wide_blocks = wide.reshape(members, count, size, -1)[..., :n]
@@ -64,17 +90,28 @@ class _SpectralSquare:
             rows = wide[:, start : start + width, :n]
             return np.moveaxis(rows.reshape(members, width, count, size), 1, -1)
 
-        self.stages: tuple[fftw.Stage, ...] = (
+        self._backward: tuple[fftw.Stage, ...] = (
             *grids.folding(narrow),
             fftw.plan(narrow_blocks, transposed(0), axis=2, direction="BACKWARD"),
             *grids.folding(wide),
             fftw.plan(wide_blocks, wide_blocks, axis=2, direction="BACKWARD"),
-            partial(_square, wide.reshape(-1)),
+        )
+        self._forward: tuple[fftw.Stage, ...] = (
             fftw.plan(wide_blocks, wide_blocks, axis=2, direction="FORWARD"),
             *grids.unfolding(wide),
             fftw.plan(transposed(kmax), narrow_blocks, axis=2, direction="FORWARD"),
             *grids.unfolding(narrow),
         )
+
+    def to_grid(self, vectors: Array, weights: Weights) -> None:
+        scatter(vectors, *weights, self._spectrum)
+        for stage in self._backward:
+            stage()
+
+    def from_grid(self, weights: Weights, out: Array) -> None:
+        for stage in self._forward:
+            stage()
+        gather(self._spectrum, self._product_start, *weights, out)
 
 
 @njit(nogil=True, cache=True, fastmath={"contract"})
@@ -83,12 +120,9 @@ def _square(z: Array) -> None:
         z[i] *= z[i]
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})
-def _gather(spectra: Array, start: int, projection: Array, out: Array) -> None:
-    half = len(projection)
-    for member in range(len(out)):
-        pairs, spectrum = out[member].view(np.complex128), spectra[member, start:]
-        for mode in range(half):
-            plus = projection[mode] * spectrum[np.uintp(half + 1 + mode)]
-            minus = projection[mode] * spectrum[np.uintp(half - 1 - mode)]
-            pairs[mode] = plus.conjugate() - minus
+@compiled
+def _multiply(grids: Array, fields: Array) -> None:
+    for member in range(len(grids)):
+        grid, field = grids[member], fields[member % len(fields)]
+        for i in range(len(grid)):
+            grid[i] *= field[i]

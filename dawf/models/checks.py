@@ -49,6 +49,26 @@ def coefficient_array(value: ArrayLike, what: str, size: int) -> Array:
     return array
 
 
+def cotangent_array(value: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """A finite cotangent for outputs of shape (..., *shape)."""
+    array = finite_view(value, "cotangent")
+    if array.shape[-len(shape) :] != shape:
+        raise InputError(
+            f"The shape of cotangent must end in {shape}, like the output's, but is {array.shape}."
+        )
+    return array
+
+
+def check_directions(directions: Array, what: str, members: int, shape: tuple[int, ...]) -> None:
+    """Derivatives take one direction for each member of the base point, or many for a lone one."""
+    if directions.shape[1:] != shape or members not in (1, len(directions)):
+        wanted = ", ".join(map(str, ("direction" if members == 1 else members, *shape)))
+        raise InputError(
+            f"{what} must have the shape ({wanted}), not {directions.shape}. Only a base point of "
+            "one member takes any number of directions."
+        )
+
+
 def velocity_array(value: ArrayLike, what: str) -> Array:
     """Finite velocity fields of shape (..., 2, n, n)."""
     array = finite_view(value, what)

@@ -18,11 +18,15 @@ _planning = threading.Lock()
 _this_thread = threading.local()
 
 
+def padded(columns: int) -> int:
+    """The row length of a work array."""
+    # Rows a multiple of 1 KiB apart would all fall in the same few sets of the cache.
+    return columns if columns % 64 else columns + 2
+
+
 def work_array(members: int, rows: int, columns: int) -> Array:
     """Complex zeros, aligned so that FFTW always picks the same code. Rows may be padded."""
-    # Rows a multiple of 1 KiB apart would all fall in the same few sets of the cache.
-    padded = columns if columns % 64 else columns + 2
-    return pyfftw.zeros_aligned((members, rows, padded), np.complex128, n=64)
+    return pyfftw.zeros_aligned((members, rows, padded(columns)), np.complex128, n=64)
 
 
 def plan(

@@ -9,7 +9,7 @@ from dawf.core.arrays import Array, positive_number
 from dawf.core.errors import InputError, unknown_name
 from dawf.models.checks import coefficient_array, count, velocity_array
 from dawf.models.spectrum import half_plane, velocity_amplitudes
-from dawf.models.synthesis import synthesize
+from dawf.models.synthesis import synthesize, synthesize_adjoint
 
 MAX_KMAX = 1024
 MAX_GRID = 4096
@@ -58,6 +58,11 @@ class FourierBasis:
         """(..., size) -> (..., 2, n, n): the exact values at (x, y) = (i, j)·length/n."""
         checked = coefficient_array(coefficients, "coefficients", self.size)
         return synthesize(checked, self._amplitudes, self.kmax, grid_size(n))
+
+    def velocity_adjoint(self, cotangent: ArrayLike) -> Array:
+        """(..., 2, n, n) -> (..., size): the transpose of `velocity`, on any grid."""
+        checked = velocity_array(cotangent, "cotangent")
+        return synthesize_adjoint(checked, self._amplitudes, self.kmax)
 
     def vorticity(self, coefficients: ArrayLike, n: int) -> Array:
         """(..., size) -> (..., n, n): the exact values of ∂v/∂x − ∂u/∂y on the same grid."""

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from dawf.core.arrays import Array, positive_number
 from dawf.core.errors import InputError
-from dawf.models.checks import coefficient_array
+from dawf.models.checks import coefficient_array, cotangent_array
 from dawf.models.fourier_basis import FourierBasis, grid_size
 
 
@@ -18,6 +18,10 @@ class GridVelocity:
 
     def __call__(self, coefficients: ArrayLike) -> Array:
         return self.basis.velocity(coefficients, self.n)
+
+    def adjoint(self, cotangent: ArrayLike) -> Array:
+        """(..., 2, n, n) -> (..., size): the transpose, exact on a grid that aliases too."""
+        return self.basis.velocity_adjoint(cotangent_array(cotangent, (2, self.n, self.n)))
 
 
 class LowModes:
@@ -36,3 +40,10 @@ class LowModes:
     def __call__(self, coefficients: ArrayLike) -> Array:
         checked = coefficient_array(coefficients, "coefficients", self.basis.size)
         return checked.take(self.indices, axis=-1)
+
+    def adjoint(self, cotangent: ArrayLike) -> Array:
+        """(..., len(indices)) -> (..., size): the transpose."""
+        checked = cotangent_array(cotangent, self.indices.shape)
+        gradient = np.zeros((*checked.shape[:-1], self.basis.size))
+        gradient[..., self.indices] = checked
+        return gradient

@@ -26,17 +26,33 @@ def velocity_amplitudes(kmax: int) -> Array:
 
 
 @njit(nogil=True, cache=True, fastmath={"contract"})
-def scatter(state: Array, amplitudes: Array, spectra: Array) -> None:
-    """Write the square of z's modes, row by row, to the start of each member's flat spectrum.
+def scatter(state: Array, below: Array, above: Array, spectra: Array) -> None:
+    """Write a square of modes, row by row, to the start of each member's flat spectrum.
 
-    That is the half plane backwards, then zero, then the half plane.
+    That is below·c for the half plane backwards, then zero, then above·c̄ for the half plane. For z,
+    both weights are the amplitudes.
     """
-    half = len(amplitudes)
+    half = len(below)
     for member in range(len(state)):
         pairs, spectrum = state[member].view(np.complex128), spectra[member]
         # Two loops, and unsigned indices, which cannot wrap: so they compile to vector code.
         for mode in range(half):
-            spectrum[np.uintp(half - 1 - mode)] = amplitudes[mode] * pairs[mode]
+            spectrum[np.uintp(half - 1 - mode)] = below[mode] * pairs[mode]
         spectrum[half] = 0
         for mode in range(half):
-            spectrum[np.uintp(half + 1 + mode)] = amplitudes[mode] * pairs[mode].conjugate()
+            spectrum[np.uintp(half + 1 + mode)] = above[mode] * pairs[mode].conjugate()
+
+
+@njit(nogil=True, cache=True, fastmath={"contract"})
+def gather(spectra: Array, start: int, below: Array, above: Array, out: Array) -> None:
+    """Read coefficients off the square of modes at `start`.
+
+    This is the adjoint of `scatter` with the conjugate weights.
+    """
+    half = len(below)
+    for member in range(len(out)):
+        pairs, spectrum = out[member].view(np.complex128), spectra[member, start:]
+        for mode in range(half):
+            plus = above[mode] * spectrum[np.uintp(half + 1 + mode)]
+            minus = below[mode] * spectrum[np.uintp(half - 1 - mode)]
+            pairs[mode] = plus.conjugate() + minus

@@ -7,12 +7,14 @@ The scheme is ETD2RK of Cox and Matthews.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike
 
 from dawf.core.arrays import Array
+from dawf.core.compiled import compiled
 from dawf.core.errors import InputError, SolveFailed
 from dawf.models.checks import finite_view
 
@@ -30,10 +32,16 @@ class Schedule:
     """Where the output times fall among the steps."""
 
     times: Array
+    dt: float
     steps: int
     """The number of steps that are begun."""
     outputs: dict[int, list[tuple[int, float]]]
     """For a number of whole steps: the place of each output that follows, and the time left."""
+
+    @property
+    def stops(self) -> range:
+        """The numbers of whole steps at which there is a step or an output to make."""
+        return range(max(self.outputs) + 1)
 
 
 def schedule(times: ArrayLike, dt: float) -> Schedule:
@@ -60,7 +68,28 @@ def _schedule(packed_times: bytes, dt: float) -> Schedule:
     outputs: dict[int, list[tuple[int, float]]] = {}
     for place, (whole, fraction) in enumerate(zip(*np.divmod(position, 1), strict=True)):
         outputs.setdefault(int(whole), []).append((place, float(fraction * dt)))
-    return Schedule(times, int(np.ceil(position.max())), outputs)
+    return Schedule(times, dt, int(np.ceil(position.max())), outputs)
+
+
+def evaluations(schedule: Schedule, stops: range) -> int:
+    """How many times the scheme evaluates N in some of the stops."""
+    begun, whole = (
+        len(range(stops.start, min(stops.stop, end)))
+        for end in (schedule.steps, schedule.stops[-1])
+    )
+    outputs = (output for step in stops for output in schedule.outputs.get(step, ()))
+    return begun + whole + sum(time_left > 0 for _, time_left in outputs)
+
+
+class Position(NamedTuple):
+    """All that a march needs to carry on."""
+
+    state: Array
+    bound: Array
+    """For each member, the most that the true solution's norm can be."""
+
+    def copy(self) -> "Position":
+        return Position(self.state.copy(), self.bound.copy())
 
 
 class ExponentialRK2:
@@ -79,10 +108,28 @@ class ExponentialRK2:
         self, initial: Array, schedule: Schedule, term: Term | None, force: Force, out: Array
     ) -> None:
         """Fill `out` (member, time, size), starting from `initial` (member or 1, size)."""
-        members, _, size = out.shape
-        state, first, second = np.zeros((3, members, size))
+        self.resume(self.start(initial, len(out)), schedule.stops, schedule, term, force, out)
+
+    def start(self, initial: Array, members: int) -> Position:
+        state = np.empty((members, initial.shape[-1]))
         state[:] = initial
-        bound = _norms(state)
+        return Position(state, _norms(state))
+
+    def resume(
+        self,
+        position: Position,
+        stops: range,
+        schedule: Schedule,
+        term: Term | None,
+        force: Force,
+        out: Array | None,
+    ) -> None:
+        """Move `position` in place through some of the stops, and fill in their outputs.
+
+        With the tangent of N for `term`, and no bound, this is also the scheme's own tangent.
+        """
+        state, bound = position
+        first, second = np.zeros((2, *state.shape))
 
         def advance(state: Array, bound: Array, weights: Array, step: int, span: float) -> Array:
             _predict(state, first, force(step, span), weights, span, bound)
@@ -95,19 +142,59 @@ class ExponentialRK2:
                 )
             return state
 
-        last = max(schedule.outputs)
-        for step in range(last + 1):
+        last = schedule.stops[-1]
+        for step in stops:
             if term and step < schedule.steps:
                 term(state, first)
             for place, time_left in schedule.outputs.get(step, ()):
+                output = state
                 if time_left:
                     # A short step on a copy, so that the other outputs do not depend on this one.
                     weights = _weights(self.symbol, time_left)
-                    out[:, place] = advance(state.copy(), bound.copy(), weights, step, time_left)
-                else:
-                    out[:, place] = state
+                    output = advance(state.copy(), bound.copy(), weights, step, time_left)
+                if out is not None:
+                    out[:, place] = output
             if step < last:
                 advance(state, bound, self._weights, step, self.dt)
+
+    def pull_back(
+        self,
+        gradient: Array,
+        stops: range,
+        schedule: Schedule,
+        term: Term | None,
+        cotangent: Array,
+        for_force: Array | None,
+    ) -> None:
+        """The adjoint of `resume`: take `gradient` in place from the end of `stops` to their start.
+
+        `term` is the adjoint of N, and is called for N's evaluations in reverse order. The gradient
+        for each step's force is added to `for_force` (member, step, size).
+        """
+        for_first, for_second, pulled, ending = np.zeros((4, *gradient.shape))
+        for_force = np.zeros_like(gradient)[:, None] if for_force is None else for_force
+
+        def retreat(for_end: Array, weights: Array, step: int) -> None:
+            _correct_adjoint(for_end, weights, for_second, for_first)
+            if term:
+                term(for_second, pulled)
+            _predict_adjoint(for_end, pulled, weights, for_first, for_force, step)
+
+        last = schedule.stops[-1]
+        for step in reversed(stops):
+            for_first.fill(0)
+            if step < last:
+                retreat(gradient, self._weights, step)
+            for place, time_left in reversed(schedule.outputs.get(step, ())):
+                for_output = cotangent[:, place]
+                if time_left:
+                    ending[:] = for_output
+                    retreat(ending, _weights(self.symbol, time_left), step)
+                    for_output = ending
+                gradient += for_output
+            if term and step < schedule.steps:
+                term(for_first, pulled)
+                gradient += pulled
 
 
 def _weights(symbol: Array, span: float) -> Array:
@@ -161,3 +248,30 @@ def _correct(state: Array, first: Array, second: Array, weights: Array, bound: A
         if not _norm(u) < 2 * bound[member] + 1e-150:
             return False
     return True
+
+
+@compiled
+def _correct_adjoint(for_end: Array, weights: Array, for_second: Array, for_first: Array) -> None:
+    gain = weights[2]
+    for member in range(len(for_end)):
+        end, second, first = for_end[member], for_second[member], for_first[member]
+        for i in range(len(end)):
+            second[i] = gain[i] * end[i]
+            first[i] -= second[i]
+
+
+@compiled
+def _predict_adjoint(
+    for_end: Array, pulled: Array, weights: Array, for_first: Array, for_force: Array, step: int
+) -> None:
+    """Turn `for_end` into the gradient for the step's start, but for the part through N there."""
+    decay, gain = weights[0], weights[1]
+    for member in range(len(for_end)):
+        end, through_second, first = for_end[member], pulled[member], for_first[member]
+        # An array of one step takes the gradients that nobody wants.
+        force = for_force[member, step % for_force.shape[1]]
+        for i in range(len(end)):
+            predicted = end[i] + through_second[i]
+            first[i] += gain[i] * predicted
+            force[i] += gain[i] * predicted
+            end[i] = decay[i] * predicted
