@@ -22,8 +22,6 @@ from dawf.models.subgrids import Subgrids
 # Members are advanced together up to about this many grid points, which stay in the cache.
 BLOCK_POINTS = 20_000
 
-Weights = tuple[Array, Array]
-
 
 class Advection:
     """Writes −B(u, u) for some members. It is fastest with `block` of them at a time."""
@@ -37,9 +35,9 @@ class Advection:
         divergence = 1j * (np.pi / length) * (half_plane(kmax) @ [1, -1j])
         projection = -divergence * amplitudes.conj() / n**2
         # The weights of `scatter`, then those of `gather`.
-        self._value = (amplitudes, amplitudes), (-projection, projection)
-        self._tangent = (amplitudes, amplitudes), (-2 * projection, 2 * projection)
-        self._adjoint = (2 * projection, -2 * projection), (amplitudes, amplitudes)
+        self._value = amplitudes[None], np.stack([-projection, projection])
+        self._tangent = self._value[0], 2 * self._value[1]
+        self._adjoint = -self._tangent[1], self._value[0]
 
     def __call__(self, state: Array, out: Array, field: Array | None = None) -> None:
         """`field` (member, field_size), if given, receives z on the grid for the derivatives."""
@@ -47,7 +45,7 @@ class Advection:
         product.to_grid(state, self._value[0])
         if field is not None:
             np.copyto(field, product.grid)
-        _square(product.grid.ravel())
+        _square(product.points)
         product.from_grid(self._value[1], out)
 
     def tangent(self, direction: Array, out: Array, field: Array) -> None:
@@ -57,7 +55,7 @@ class Advection:
         self._times_field(self._adjoint, cotangent, out, field)
 
     def _times_field(
-        self, weights: tuple[Weights, Weights], vectors: Array, out: Array, field: Array
+        self, weights: tuple[Array, Array], vectors: Array, out: Array, field: Array
     ) -> None:
         product = fftw.workspace(_SpectralProduct, self.kmax, len(vectors))
         product.to_grid(vectors, weights[0])
@@ -80,7 +78,7 @@ class _SpectralProduct:
         narrow = fftw.work_array(members, n, width)  # (member, k₁ or x, k₂)
         wide = fftw.work_array(members, n, n)  # (member, k₂ or y, x)
         self._spectrum, self._product_start = narrow.reshape(members, -1), kmax * width
-        self.grid = wide.reshape(members, -1)
+        self.grid, self.points = wide.reshape(members, -1), wide.reshape(-1)
 
         narrow_blocks = narrow.reshape(members, count, size, width)
         wide_blocks = wide.reshape(members, count, size, -1)[..., :n]
@@ -103,15 +101,15 @@ class _SpectralProduct:
             *grids.unfolding(narrow),
         )
 
-    def to_grid(self, vectors: Array, weights: Weights) -> None:
-        scatter(vectors, *weights, self._spectrum)
+    def to_grid(self, vectors: Array, weights: Array) -> None:
+        scatter(vectors, weights, self._spectrum)
         for stage in self._backward:
             stage()
 
-    def from_grid(self, weights: Weights, out: Array) -> None:
+    def from_grid(self, weights: Array, out: Array) -> None:
         for stage in self._forward:
             stage()
-        gather(self._spectrum, self._product_start, *weights, out)
+        gather(self._spectrum, self._product_start, weights, out)
 
 
 @njit(nogil=True, cache=True, fastmath={"contract"})

@@ -46,7 +46,7 @@ def rows(array: Array, block: slice) -> Array:
     return array if len(array) == 1 else array[block]
 
 
-@dataclass(frozen=True)
+@dataclass
 class FlowForce:
     """The steady force plus the slope of W, as the stepper's `Force`."""
 
@@ -57,9 +57,7 @@ class FlowForce:
     def __call__(self, step: int, span: float) -> Array:
         if self.paths is None:
             return self.steady[None]
-        total = np.empty((len(self.paths), len(self.steady)))
-        _add_slope(self.steady, self.paths, step, 1 / self.dt, total)
-        return total
+        return _add_slope(self.steady, self.paths, step, 1 / self.dt)
 
     def of(self, block: slice) -> "FlowForce":
         """The force on some of the members."""
@@ -74,11 +72,13 @@ class FlowForce:
 
 
 @njit(nogil=True, cache=True)
-def _add_slope(steady: Array, paths: Array, step: int, per_time: float, out: Array) -> None:
+def _add_slope(steady: Array, paths: Array, step: int, per_time: float) -> Array:
+    out = np.empty((len(paths), len(steady)))
     for member in range(len(paths)):
         before, after, total = paths[member, step - 1], paths[member, step], out[member]
         for i in range(len(steady)):
             total[i] = steady[i] + per_time * (after[i] - (before[i] if step else 0.0))
+    return out
 
 
 @compiled

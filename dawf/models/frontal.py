@@ -17,6 +17,8 @@ from dawf.core.compiled import compiled
 
 # The loops index with unsigned integers, which cannot wrap, and so compile to vector code.
 ONE = uintp(1)
+# A pivot that cancels to less than this share of its entry has under five digits left.
+LEAST_PIVOT = 1e-11
 
 
 class Plan(NamedTuple):
@@ -97,7 +99,7 @@ def plan(element: Array, element_nodes: Array, free: int, levels: Sequence[Array
 
 @compiled
 def factorize(plan: Plan, scales: Array, store: Array) -> bool:
-    """Fill `store` (plan.length,) with the factor, and say whether every pivot was positive.
+    """Fill `store` (plan.length,) with the factor, and say whether every pivot was sound.
 
     Each pivot is replaced by its reciprocal.
     """
@@ -108,10 +110,11 @@ def factorize(plan: Plan, scales: Array, store: Array) -> bool:
     for first_row, size, pivots, first_move, end_move in plan.fronts:
         origins = plan.origins[first_row : first_row + size]
         for row in range(uintp(size)):
+            diagonal = store[origins[row] + row]
             _update_row(store, origins, uintp(row), uintp(min(row, pivots)))
             if row < pivots:
                 pivot = store[origins[row] + row]
-                if not 0 < pivot < np.inf:
+                if not LEAST_PIVOT * abs(diagonal) < pivot < np.inf:
                     return False
                 store[origins[row] + row] = 1 / pivot
         for i in range(uintp(first_move), uintp(end_move)):

@@ -72,7 +72,7 @@ def _solve(theta: Array, factors_kept: int) -> tuple[Array, Array, Array]:
     if not _forward(mesh, plan, theta, values, factors, fluxes):
         raise SolveFailed(
             f"The Poisson solve broke down: theta runs from {theta.min():.3g} to "
-            f"{theta.max():.3g}, which is more than double precision can hold."
+            f"{theta.max():.3g}, which is beyond double precision."
         )
     return values, factors, fluxes
 

@@ -26,12 +26,13 @@ def velocity_amplitudes(kmax: int) -> Array:
 
 
 @njit(nogil=True, cache=True, fastmath={"contract"})
-def scatter(state: Array, below: Array, above: Array, spectra: Array) -> None:
+def scatter(state: Array, weights: Array, spectra: Array) -> None:
     """Write a square of modes, row by row, to the start of each member's flat spectrum.
 
-    That is below·c for the half plane backwards, then zero, then above·c̄ for the half plane. For z,
-    both weights are the amplitudes.
+    That is weights[0]·c for the half plane backwards, then zero, then weights[-1]·c̄ for the half
+    plane. For z, one row of amplitudes serves both.
     """
+    below, above = weights[0], weights[-1]
     half = len(below)
     for member in range(len(state)):
         pairs, spectrum = state[member].view(np.complex128), spectra[member]
@@ -44,11 +45,12 @@ def scatter(state: Array, below: Array, above: Array, spectra: Array) -> None:
 
 
 @njit(nogil=True, cache=True, fastmath={"contract"})
-def gather(spectra: Array, start: int, below: Array, above: Array, out: Array) -> None:
+def gather(spectra: Array, start: int, weights: Array, out: Array) -> None:
     """Read coefficients off the square of modes at `start`.
 
     This is the adjoint of `scatter` with the conjugate weights.
     """
+    below, above = weights[0], weights[-1]
     half = len(below)
     for member in range(len(out)):
         pairs, spectrum = out[member].view(np.complex128), spectra[member, start:]

@@ -65,7 +65,7 @@ class _Synthesis:
         self._phase = np.exp(-2j * np.pi / n * turns)
 
     def apply(self, fields: Array, amplitudes: Array, out: Array) -> None:
-        scatter(fields, amplitudes, amplitudes, self._spectrum)
+        scatter(fields, amplitudes[None], self._spectrum)
         self._along_x()
         self._along_y()
         _split(self._grid, self._phase, out)
@@ -74,7 +74,7 @@ class _Synthesis:
         _join(fields, self._phase, self._grid)
         self._along_y()
         self._along_x()
-        gather(self._spectrum, 0, conjugates, conjugates, out)
+        gather(self._spectrum, 0, conjugates[None], out)
 
 
 @compiled

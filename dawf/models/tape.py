@@ -68,15 +68,16 @@ class Tape:
         if needed > memory:
             # At this length all the starts together are as large as one segment's fields.
             length = math.ceil(len(stops) * math.sqrt(position.state[0].nbytes / needed))
+        # One allocation for all that is kept, because large ones get huge pages, which fault less.
+        count = evaluations(schedule, stops)
+        room = self._room(count if needed <= memory else int(count * memory / needed), len(out))
         self._segments: list[_Segment] = []
         for first in stops[::length]:
             some, start = stops[first : first + length], position.copy()
-            memory -= field_bytes(term, schedule, some)
-            if memory >= 0:
-                self._segments.append(_Segment(some, start, self._record(position, some, out)))
-            else:
-                stepper.resume(position, some, schedule, term, force, out)
-                self._segments.append(_Segment(some, start, None))
+            count = evaluations(schedule, some)
+            fields, room = room[:count] if count <= len(room) else None, room[count:]
+            self._march(position, some, fields, out)
+            self._segments.append(_Segment(some, start, fields))
 
     def tangent(self, initial: Array, force_on: Callable[[slice], Force], out: Array) -> None:
         """Fill `out` with the response to changes in the initial state and in the force."""
@@ -107,17 +108,20 @@ class Tape:
                 )
 
     def _fields(self, segment: _Segment) -> Array:
-        if segment.fields is None:
-            return self._record(segment.start.copy(), segment.stops, None)
-        return segment.fields
-
-    def _record(self, position: Position, stops: range, out: Array | None) -> Array:
-        """March on, and return the fields: (evaluation, member, field_size)."""
-        size = self._term.field_size if self._term else 0
-        fields = np.empty((evaluations(self._schedule, stops), len(position.state), size), complex)
-        term = _in_turn(self._term, fields) if self._term else None
-        self._stepper.resume(position, stops, self._schedule, term, self._force, out)
+        if segment.fields is not None:
+            return segment.fields
+        fields = self._room(evaluations(self._schedule, segment.stops), len(segment.start.state))
+        self._march(segment.start.copy(), segment.stops, fields, None)
         return fields
+
+    def _room(self, count: int, members: int) -> Array:
+        return np.empty((count, members, self._term.field_size if self._term else 0), complex)
+
+    def _march(
+        self, position: Position, stops: range, fields: Array | None, out: Array | None
+    ) -> None:
+        term = _in_turn(self._term, fields) if self._term and fields is not None else self._term
+        self._stepper.resume(position, stops, self._schedule, term, self._force, out)
 
 
 def _in_turn(call: Callable[[Array, Array, Array], None], fields: Iterable[Array]) -> Term:

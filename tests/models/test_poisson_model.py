@@ -48,7 +48,7 @@ def test_the_taylor_remainder_is_of_second_order():
 
 
 @pytest.mark.parametrize("call", [MODEL, MODEL.linearize])
-@pytest.mark.parametrize("value", [0, -1, np.nan, np.inf, 1e-320, 1e40])
+@pytest.mark.parametrize("value", [0, -1, np.nan, np.inf, 1e-320, 1e14])
 def test_a_coefficient_that_has_no_answer_is_a_failed_solve(call, value):
     theta = THETA.copy()
     theta[2, 27] = value
