@@ -7,10 +7,10 @@ run: .venv/installed
 	$(BIN)/dawf run white-noise-forcing --out run.zarr
 
 test: .venv/installed
-	$(BIN)/pytest -n 2 -m "not long"
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not long"
 
 test-long: .venv/installed
-	$(BIN)/pytest -n 2 -m long
+	$(BIN)/pytest -n 2 --dist loadgroup -m long
 
 lint: .venv/installed
 	$(BIN)/ruff check .

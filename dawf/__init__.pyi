@@ -1,4 +1,5 @@
 from . import models as models
+from .backends.slurm_profile import Slurm as Slurm
 from .core.errors import DawfError as DawfError
 from .core.errors import DawfWarning as DawfWarning
 from .core.errors import InputError as InputError
@@ -6,6 +7,7 @@ from .core.errors import ModelError as ModelError
 from .core.errors import SolveFailed as SolveFailed
 from .core.errors import Stopped as Stopped
 from .core.model import batched as batched
+from .core.time_limit import time_limited as time_limited
 from .methods.kalman.localization import Localization as Localization
 from .methods.kalman.methods import ESMDA as ESMDA
 from .methods.kalman.methods import ETKF as ETKF

@@ -1,7 +1,6 @@
 """The command line. Each command imports what it needs, so that --help is instant."""
 
 import json
-import os
 import sys
 import warnings
 from pathlib import Path
@@ -13,7 +12,14 @@ from typer import Argument, Option
 from dawf.app import shipped
 from dawf.core.errors import DawfError, DawfWarning, InputError, Stopped
 
-FAILED, BAD_INPUT, STOPPED = 1, 2, os.EX_TEMPFAIL
+PipelineName = Annotated[str, Argument(help="A shipped name, a TOML file, or its folder.")]
+Out = Annotated[Path, Option(help="The Zarr store to write, resume or extend.")]
+Overrides = Annotated[
+    list[str] | None,
+    Option("--set", metavar="TABLE.KEY=VALUE", help="Change a setting. May be repeated."),
+]
+Profile = Annotated[Path | None, Option(help="A SLURM site profile, in TOML.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run in the store.")]
 
 app = typer.Typer(
     help="Bayesian inverse problems and data assimilation, on a laptop or a cluster.",
@@ -33,34 +39,73 @@ def list_pipelines() -> None:
 
 @app.command()
 def new(
-    pipeline: Annotated[str, Argument(help="A name from `dawf list`.")],
-    folder: Annotated[Path, Argument(help="The folder to make.")],
+    pipeline: Annotated[str, Argument(help="A name from `dawf list`, or site-profile.")],
+    folder: Annotated[Path, Argument(help="The folder to make, or the profile's file.")],
 ) -> None:
-    """Copy a shipped pipeline, to edit."""
-    print(f"Edit {shipped.copy(pipeline, folder)}, and give its folder to `dawf run`.")
+    """Copy a shipped pipeline or a SLURM site profile, to edit."""
+    use = "it to --profile" if pipeline == shipped.PROFILE else "its folder to `dawf run`"
+    print(f"Edit {shipped.copy(pipeline, folder)}, and give {use}.")
 
 
 @app.command()
 def run(
-    pipeline: Annotated[str, Argument(help="A shipped name, a TOML file, or its folder.")],
-    out: Annotated[Path, Option(help="The Zarr store to write, resume or extend.")],
-    overrides: Annotated[
-        list[str] | None,
-        Option("--set", metavar="TABLE.KEY=VALUE", help="Change a setting. May be repeated."),
+    pipeline: PipelineName,
+    out: Out,
+    overrides: Overrides = None,
+    backend: Annotated[str, Option(help="serial, dask, mpi, slurm or srun.")] = "dask",
+    workers: Annotated[
+        int | None, Option(help="For dask, by default one a core; or for slurm.")
     ] = None,
-    backend: Annotated[str, Option(help="serial or dask.")] = "dask",
-    workers: Annotated[int | None, Option(help="Local workers. By default, one a core.")] = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Use this running Dask scheduler.")
     ] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in the store.")] = False,
+    profile: Profile = None,
+    interface: Annotated[str | None, Option(help="The network for slurm or srun.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Run a pipeline. The same command carries on after an interruption."""
-    from dawf.app.launch import launch
-    from dawf.app.pipeline import Pipeline
+    from dawf.app.launch import connected, launch, launch_on_ranks
+    from dawf.backends.choice import Srun, check_backend
 
-    loaded = Pipeline.load(pipeline, overrides or ())
-    launch(loaded, out, backend=backend, workers=workers, scheduler=scheduler, overwrite=overwrite)
+    job = pipeline, overrides or (), out, overwrite
+    if scheduler and (backend != "dask" or workers):
+        raise InputError("--scheduler names a running Dask cluster: drop --backend and --workers.")
+    if backend in ("slurm", "srun"):
+        site = _read_profile(profile, interface)
+        launch(*job, Srun(site) if backend == "srun" else site, workers)
+    elif profile or interface:
+        raise InputError("--profile and --interface need --backend slurm.")
+    elif check_backend(backend, workers) == "mpi":
+        launch_on_ranks(*job)
+    elif scheduler:
+        with connected(scheduler) as client:
+            launch(*job, client)
+    else:
+        launch(*job, backend, workers)
+
+
+@app.command()
+def submit(
+    pipeline: PipelineName,
+    out: Out,
+    overrides: Overrides = None,
+    backend: Annotated[str, Option(help="dask or mpi, within the job.")] = "dask",
+    workers: Annotated[int | None, Option(help="By default, as the profile says.")] = None,
+    profile: Profile = None,
+    overwrite: Overwrite = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only print the job script.")] = False,
+) -> None:
+    """Run a pipeline as one SLURM batch job, which requeues itself until it is done."""
+    from dawf.app.submit import job_script
+    from dawf.backends.slurm_profile import sbatch
+
+    site = _read_profile(profile, None).completed(workers)
+    script = job_script(pipeline, out, overrides or [], backend, site, overwrite)
+    if dry_run:
+        print(script, end="")
+    else:
+        number = sbatch(script, Path.cwd(), "dawf-%j.log")
+        print(f"Submitted job {number}. Follow it with `dawf status`, or in dawf-{number}.log.")
 
 
 @app.command()
@@ -81,11 +126,19 @@ def main() -> None:
         app()
     except DawfError as error:
         print(error if isinstance(error, Stopped) else f"Error: {error}", file=sys.stderr)
-        codes = {InputError: BAD_INPUT, Stopped: STOPPED}
-        sys.exit(codes.get(type(error), FAILED))
+        sys.exit(error.exit_status)
     except MemoryError as error:
         print(f"Error: This does not fit in memory. {error}", file=sys.stderr)
-        sys.exit(BAD_INPUT)
+        sys.exit(InputError.exit_status)
+
+
+def _read_profile(path: Path | None, interface: str | None) -> Any:
+    from dawf.app.tables import read_toml
+    from dawf.backends.slurm_profile import Slurm
+
+    fields = read_toml(path) if path else {}
+    fields.update({"interface": interface} if interface else {})
+    return Slurm(**fields)
 
 
 _usual_warning = warnings.formatwarning

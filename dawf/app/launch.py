@@ -1,8 +1,9 @@
 """Running a pipeline, and writing its figures beside the store."""
 
+import os
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,40 +11,47 @@ import xarray as xr
 
 from dawf.app.pipeline import Pipeline
 from dawf.backends.choice import check_backend
-from dawf.core.errors import InputError
+from dawf.core.errors import DawfError, InputError
 from dawf.runner.run import run
-from dawf.store.location import check_location
+from dawf.store.location import beside, check_location
 
 
 def launch(
-    pipeline: Pipeline,
+    name: str,
+    overrides: Sequence[str],
     out: Path,
-    *,
-    backend: str,
-    workers: int | None,
-    scheduler: str | None,
     overwrite: bool,
+    backend: Any,
+    workers: int | None = None,
 ) -> None:
-    check_backend(backend, workers)
-    if scheduler and (backend != "dask" or workers):
-        raise InputError("--scheduler names a running Dask cluster: drop --backend and --workers.")
-    store = check_location(out).store
-    with ExitStack() as stack:
-        result = run(
-            pipeline.problem(),
-            pipeline.method,
-            seed=pipeline.seed,
-            store=store,
-            backend=stack.enter_context(_connected(scheduler)) if scheduler else backend,
-            workers=workers,
-            overwrite=overwrite,
-            pipeline=pipeline.record,
-        )
+    backend, store = check_backend(backend, workers), check_location(out).store
+    pipeline = Pipeline.load(name, overrides)
+    result = run(
+        pipeline.problem(),
+        pipeline.method,
+        seed=pipeline.seed,
+        store=store,
+        backend=backend,
+        workers=workers,
+        overwrite=overwrite,
+        pipeline=pipeline.record,
+    )
     print(f"Store: {out}", file=sys.stderr)
     if pipeline.figures:
-        folder = store.with_name(f"{store.name.removesuffix('.zarr')}-figures")
-        _write_figures(pipeline.figures, result, folder)
-        print(f"Figures: {out.parent / folder.name}", file=sys.stderr)
+        _write_figures(pipeline.figures, result, beside(store, "figures"))
+        print(f"Figures: {os.path.relpath(beside(store, 'figures'))}", file=sys.stderr)
+
+
+def launch_on_ranks(name: str, overrides: Sequence[str], out: Path, overwrite: bool) -> None:
+    """Rank 0 alone reads the pipeline, and speaks."""
+    from dawf.backends.mpi_world import on_rank_zero, world
+
+    try:
+        on_rank_zero(lambda ranks: launch(name, overrides, out, overwrite, ranks), lambda _: None)
+    except DawfError as error:
+        if world().rank:
+            sys.exit(error.exit_status)
+        raise
 
 
 def _write_figures(draw: Any, result: xr.DataTree, folder: Path) -> None:
@@ -54,7 +62,7 @@ def _write_figures(draw: Any, result: xr.DataTree, folder: Path) -> None:
 
 
 @contextmanager
-def _connected(address: str) -> Iterator[Any]:
+def connected(address: str) -> Iterator[Any]:
     from distributed import Client
 
     try:

@@ -7,6 +7,7 @@ from pathlib import Path
 from dawf.core.errors import InputError, unknown_name
 
 FILE_NAME = "pipeline.toml"
+PROFILE = "site-profile"
 
 
 def data_folder(name: str) -> Path:
@@ -37,9 +38,13 @@ def find(pipeline: str) -> Path:
 
 
 def copy(name: str, destination: Path) -> Path:
-    if name not in shipped():
-        raise InputError(unknown_name("pipeline", name, shipped()))
+    if name not in (known := [*shipped(), PROFILE]):
+        raise InputError(unknown_name("pipeline", name, known))
     try:
+        if name == PROFILE:
+            with destination.open("xb") as file:
+                file.write((data_folder("cluster") / f"{PROFILE}.toml").read_bytes())
+            return destination
         ignored = shutil.ignore_patterns("__pycache__")
         shutil.copytree(
             shipped()[name].parent, destination, ignore=ignored, copy_function=shutil.copyfile

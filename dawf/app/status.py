@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dawf.runner.progress import clock, stage_at
+from dawf.store.claim import is_claimed
 from dawf.store.journal import Journal
 
 
@@ -16,7 +17,7 @@ def status(store: Path) -> dict[str, Any]:
         "state": "finished"
         if commit.finished
         else "running"
-        if journal.is_claimed()
+        if is_claimed(journal.folder)
         else "stopped",
         "method": commit.attrs["method"],
         "seed": commit.attrs["seed"],

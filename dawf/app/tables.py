@@ -13,13 +13,17 @@ MAX_NESTING = 20
 Tables = dict[str, dict[str, Any]]
 
 
-def read_tables(path: Path) -> Tables:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is past the limit of 1 MiB. Keep data in files of their own.")
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        document = _parse(path.read_text("utf-8-sig"))
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError("it is past the limit of 1 MiB")
+        return _parse(path.read_text("utf-8-sig"))
     except (ValueError, OSError) as error:
         raise InputError(f"{path} cannot be read as TOML in UTF-8: {error}.") from None
+
+
+def read_tables(path: Path) -> Tables:
+    document = read_toml(path)
     document.pop("description", None)
     for name, table in document.items():
         if name not in TABLES:

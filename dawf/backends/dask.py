@@ -5,34 +5,43 @@ import pickle
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
-from distributed import Client, Future, KilledWorker, as_completed, wait
+from distributed import Client, Future, KilledWorker, wait
 from distributed.comm import CommClosedError
 
 from dawf.backends import dask_worker
 from dawf.backends.shipping import pack
 from dawf.backends.site import Site, apply_over_sites
-from dawf.core.errors import Lost, Stopped
+from dawf.core.errors import InputError, Lost, Stopped
 from dawf.core.protocols import Backend, Blocks, Item, Result, Shared
 
 IN_FLIGHT = 4  # tasks of a stream, for each worker
 LARGE_JOB = 2**22  # bytes
 RECOUNT_SECONDS = 2.0
+WORTH_REGROUPING = 1.25
 
 
 class Dask(Backend):
     """Tasks depend on no earlier future, so Dask can redo one anywhere, and keeps no history."""
 
-    def __init__(self, connect: Callable[[], Client], expected: int | None = None) -> None:
-        """`connect` is called only once there is work to send. `expected` counts the workers."""
-        self._connect, self._expected = connect, expected
+    def __init__(
+        self,
+        connect: Callable[[], Client],
+        expected: int | None = None,
+        tend: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`connect` is called only once there is work to send, and `tend` whenever it is awaited.
+
+        `expected` counts the workers, if that is known.
+        """
+        self._connect, self._expected, self.tend = connect, expected, tend
         self._parcels: dict[int, tuple[Any, str]] = {}  # holding the object keeps its id unique
-        self._count = (-RECOUNT_SECONDS, 0)
+        self._counted_at, self._count, self._sites = -RECOUNT_SECONDS, 0, 0
 
     @cached_property
     def client(self) -> Client:
@@ -41,16 +50,13 @@ class Dask(Backend):
 
     @property
     def workers(self) -> int:
-        if not self._expected and time.monotonic() > self._count[0] + RECOUNT_SECONDS:
-            with _reported():
-                self._count = time.monotonic(), sum(self.client.nthreads().values())
-        return self._expected or max(1, self._count[1])
+        return self._expected or max(1, self._present())
 
     def map(
         self, task: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> list[Result]:
         with _reported():
-            return self.gather(self._submit(task, shared, items))
+            return self.gather(self._submit(task, shared, items), self.tend)
 
     def stream(
         self, task: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
@@ -58,38 +64,64 @@ class Dask(Backend):
         waiting, submitted = iter(items), itertools.count()
         indices: dict[Future, int] = {}
         with _reported():
-            running = as_completed(with_results=True, loop=self.client.loop)
             while True:
-                room = IN_FLIGHT * self.workers - len(indices)
-                if room >= self.workers:
+                if (room := IN_FLIGHT * self.workers - len(indices)) >= self.workers:
                     futures = self._submit(task, shared, itertools.islice(waiting, room))
                     indices.update(zip(futures, submitted, strict=False))
-                    running.update(futures)
                 if not indices:
                     return
-                future, result = next(running)
-                if isinstance(result, BaseException):
-                    raise result
-                yield indices.pop(future), pickle.loads(result)
+                finished = self._wait(list(indices), "FIRST_COMPLETED", self.tend)
+                for future in sorted(finished, key=lambda each: each.status != "finished"):
+                    yield indices.pop(future), self.gather([future], self.tend)[0]
 
     def hold(self, shared: Any, here: bool = False) -> Blocks:
         if here:
             return Site(shared)
         with _reported():
-            return DaskBlocks(self, self._deliver(shared))
+            blocks = DaskBlocks(self, self._deliver(shared))
+        self._sites = len(blocks.addresses)
+        return blocks
+
+    def outgrown(self) -> bool:
+        return 0 < WORTH_REGROUPING * self._sites <= self._present()
 
     def release(self) -> None:
+        self._sites = 0
         while self._parcels:
-            with suppress(OSError, RuntimeError, CancelledError):  # the cluster may be gone
+            with suppress(Exception):  # the cluster may be gone, or the worker that had it
                 self.client.unregister_worker_plugin(self._parcels.popitem()[1][1])
 
-    def gather(self, futures: list[Future]) -> list[Any]:
+    def gather(self, futures: list[Future], tend: Callable[[], None]) -> list[Any]:
         try:
+            self._wait(futures, "ALL_COMPLETED", tend)
             results = self.client.gather(futures)
             return [pickle.loads(results.pop(0)) for _ in futures]
         finally:
             for future in futures:
                 future.release()
+
+    def _wait(
+        self, futures: list[Future], until: str, tend: Callable[[], None]
+    ) -> Collection[Future]:
+        while True:
+            self.tend()
+            if until == "ALL_COMPLETED" and all(future.done() for future in futures):
+                return futures
+            with suppress(TimeoutError), self.client.as_current():
+                return wait(futures, timeout=1, return_when=until).done
+            for future in futures:
+                if future.status == "error" and until == "ALL_COMPLETED":
+                    future.result()  # at once, not after the slowest of the others
+            tend()
+
+    def _present(self) -> int:
+        if time.monotonic() > self._counted_at + RECOUNT_SECONDS:
+            with _reported():
+                self._counted_at, self._count = (
+                    time.monotonic(),
+                    sum(self.client.nthreads().values()),
+                )
+        return self._count
 
     def _submit(self, task: Callable[..., Any], shared: Any, items: Iterable[Any]) -> list[Future]:
         jobs = [pack((dask_worker.run_task, (task, item))) for item in items]
@@ -98,8 +130,16 @@ class Dask(Backend):
     def _deliver(self, shared: Any) -> str:
         if id(shared) not in self._parcels:
             name = f"dawf_{uuid.uuid4().hex}"
-            self.client.register_plugin(dask_worker.Parcel(name, pack(shared)), name=name)
+            parcel = dask_worker.Parcel(name, pack(shared))
             self._parcels[id(shared)] = shared, name
+            try:
+                self.client.register_plugin(parcel, name=name)
+            except ImportError as error:
+                raise InputError(
+                    f"A worker cannot import dawf: {error}. Install it there."
+                ) from None
+            except OSError:
+                self.client.nthreads()  # raises if it was the scheduler that went, not a worker
         return self._parcels[id(shared)][1]
 
 
@@ -109,6 +149,7 @@ class DaskBlocks:
     def __init__(self, backend: Dask, parcel: str) -> None:
         self.backend, self.client, self.parcel = backend, backend.client, parcel
         while not (threads := self.client.nthreads()):
+            backend.tend()
             time.sleep(0.2)
         self.addresses = [
             address for address, count in sorted(threads.items()) for _ in range(count)
@@ -133,17 +174,6 @@ class DaskBlocks:
                 senders.setdefault(receiver, {})[sender] = self.addresses[sender]
         self._visit(dask_worker.fetch, {site: (each,) for site, each in senders.items()})
 
-    def _send(self, job: bytes, site: int) -> Any:
-        """A large job goes straight to its worker, or the scheduler would hold copies of it."""
-        if len(job) < LARGE_JOB:
-            return job
-        try:
-            return self.client.scatter(
-                job, [self.addresses[site]], direct=True, hash=False, timeout=2
-            )
-        except OSError as error:
-            raise Lost(f"A worker cannot be reached: {error!r}.") from None
-
     def _visit(self, function: Callable[..., Any], jobs: dict[int, tuple[Any, ...]]) -> list[Any]:
         with _reported(Lost):
             futures = [
@@ -156,14 +186,23 @@ class DaskBlocks:
                 )
                 for site, args in jobs.items()
             ]
-            while True:
-                # A task that is bound to a dead worker would wait for ever.
-                with suppress(TimeoutError):
-                    with self.client.as_current():
-                        wait(futures, timeout=1)
-                    return self.backend.gather(futures)
-                if not self.client.nthreads().keys() >= set(self.addresses):
-                    raise Lost("A worker is gone, and with it a part of the ensemble.")
+            return self.backend.gather(futures, self._check_workers)
+
+    def _send(self, job: bytes, site: int) -> Any:
+        """A large job goes straight to its worker, or the scheduler would hold copies of it."""
+        if len(job) < LARGE_JOB:
+            return job
+        try:
+            return self.client.scatter(
+                job, [self.addresses[site]], direct=True, hash=False, timeout=2
+            )
+        except OSError as error:
+            raise Lost(f"A worker cannot be reached: {error!r}.") from None
+
+    def _check_workers(self) -> None:
+        """A task that is bound to a dead worker would wait for ever."""
+        if not self.client.nthreads().keys() >= set(self.addresses):
+            raise Lost("A worker is gone, and with it a part of the ensemble.")
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""A Dask cluster on this machine that nobody else can use."""
+"""A Dask cluster that nobody else can use."""
 
 import logging
 import os
@@ -17,7 +17,9 @@ CONFIG = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.scheduler.worker-saturation": 1.0,  # a task waits for whichever worker is free
-    # A solver may start processes of its own, and hold the GIL for as long as it likes.
+    "distributed.scheduler.allowed-failures": 8,  # jobs end under their tasks as a matter of course
+    # A solver may start processes of its own, and hold the GIL for as long as it likes. A dead
+    # node is still noticed, when its connection times out.
     "distributed.worker.daemon": False,
     "distributed.scheduler.worker-ttl": None,
     # Sampling the stacks of the workers takes the GIL from them a hundred times a second.
@@ -26,7 +28,8 @@ CONFIG = {
 
 
 @contextmanager
-def local_client(workers: int) -> Iterator[Client]:
+def local_client(workers: int, host: str = LOOPBACK, port: int = 0) -> Iterator[Client]:
+    """With no workers, it is a scheduler on `host` for those that have its credentials."""
     with (
         tempfile.TemporaryDirectory(prefix="dawf-", ignore_cleanup_errors=True) as scratch,
         dask.config.set(CONFIG),
@@ -36,7 +39,8 @@ def local_client(workers: int) -> Iterator[Client]:
             n_workers=workers,
             threads_per_worker=1,
             memory_limit=0,
-            host=LOOPBACK,
+            host=host,
+            scheduler_port=port,
             security=True,  # other users of the machine can reach loopback too
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0", "dashboard": False},

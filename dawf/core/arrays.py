@@ -47,5 +47,6 @@ def same(stored: Array, current: Array, tolerance: float = 1e-7) -> bool:
     if stored.dtype.kind != "f" or current.dtype.kind != "f" or not stored.size:
         return np.array_equal(stored, current)
     finite = np.abs(np.nan_to_num(stored, posinf=0, neginf=0))
-    allowed = tolerance * (finite.max(axis=0) + 1e-2 * np.median(finite))
+    small = np.quantile(finite[finite > 0], 0.25, method="lower") if finite.any() else 0
+    allowed = tolerance * (finite.max(axis=0) + 1e-2 * small)
     return bool(np.isclose(stored, current, rtol=0, atol=allowed, equal_nan=True).all())

@@ -7,9 +7,13 @@ from collections.abc import Iterable
 class DawfError(Exception):
     """An error whose message alone tells the user what to do."""
 
+    exit_status = 1
+
 
 class InputError(DawfError, ValueError):
     """A setting, an array or a path that cannot be used."""
+
+    exit_status = 2
 
 
 class ModelError(DawfError):
@@ -20,12 +24,18 @@ class SolveFailed(DawfError, ArithmeticError):
     """One solve has no answer, as when a time stepper blows up."""
 
 
+class TimedOut(SolveFailed):
+    """One solve outlasted its time limit."""
+
+
 class Stopped(DawfError):
     """The run was cut short from outside. Running it again carries on from the last commit."""
 
+    exit_status = 75  # EX_TEMPFAIL
+
 
 class Lost(Stopped):
-    """A worker is gone, and with it a part of the run's state."""
+    """The workers have changed, so the run's state must be dealt out again."""
 
 
 class DawfWarning(UserWarning):

@@ -3,8 +3,10 @@
 import errno
 import functools
 import inspect
+import resource
 import signal
 import subprocess
+import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,7 +15,7 @@ import numpy as np
 from numpy.random import Generator
 
 from dawf.core.arrays import Array, real_array, same
-from dawf.core.errors import InputError, Stopped
+from dawf.core.errors import InputError, Stopped, TimedOut
 from dawf.core.settings import Count, validated
 from dawf.core.variables import LABELLED, Variable
 
@@ -21,10 +23,7 @@ Generators = Callable[[int], Generator | None] | None
 """A stochastic model's generator, for the batch that begins at a given row."""
 
 MESSAGE_LENGTH = 300
-NOT_REPEATABLE = (
-    "The model gave two answers for one input, so this run cannot be reproduced. If it is "
-    "stochastic, give it an `rng` argument and draw from that."
-)
+SPAWNING_SECONDS = 1e-3  # no solve that starts a process is quicker
 OUT_OF_RESOURCES = {
     errno.ENOSPC,
     errno.EDQUOT,
@@ -80,6 +79,10 @@ class Failure:
         return type(self), (self.message, self.report)
 
     @property
+    def timed_out(self) -> bool:
+        return self.message.startswith(TimedOut.__name__)
+
+    @property
     def report(self) -> str:
         """With the model's own traceback, if it raised."""
         if isinstance(error := self._details, str):
@@ -111,6 +114,9 @@ class Solves(NamedTuple):
         return self.derived[name]
 
 
+Solver = Callable[[Array, Generators], Solves]
+
+
 class Model:
     """A user's function, plain or batched, behind one batched call that survives its failures."""
 
@@ -131,6 +137,7 @@ class Model:
         self.unpack, self.pack = unpack, pack
         self.batch_size: int | None = getattr(function, "batch_size", None)
         self.stochastic = declares(function, "rng")
+        self._reaped, self._usual_gaps = _reaped(), 1.0
 
     def solve(self, inputs: Array, generators: Generators, *args: Any) -> Solves:
         """`inputs` is (member, flat). `args` follow the input in each call."""
@@ -140,8 +147,28 @@ class Model:
         for first in range(0, count, size or 1):
             rows = slice(first, min(first + size, count)) if size else first
             rng = generators(first) if self.stochastic and generators else None
+            before, began = rng and rng.bit_generator.state, time.perf_counter()
             self._solve_into(solves, rows, inputs, rng, args)
+            if time.perf_counter() - began > SPAWNING_SECONDS and self._in_doubt(solves, rows):
+                if rng and before:
+                    rng.bit_generator.state = before
+                for member in range(first, first + (size or 1)):
+                    solves.errors.pop(member, None)
+                self._solve_into(solves, rows, inputs, rng, args)
         return solves
+
+    def _in_doubt(self, solves: Solves, rows: int | slice) -> bool:
+        """Whether a model that runs other programs has failed, and so must be tried once more.
+
+        It may have taken a solver that was killed from outside for one that failed. A real failure
+        happens again.
+        """
+        reaped, self._reaped = self._reaped, _reaped()
+        if reaped == self._reaped or any(each.timed_out for each in solves.errors.values()):
+            return False
+        gaps = np.isnan(solves.output[rows]).mean()  # masked cells are always NaN
+        self._usual_gaps, usual = min(gaps, self._usual_gaps), self._usual_gaps
+        return gaps > usual or usual == 1
 
     def check_batching(self, inputs: Array, *args: Any) -> None:
         """A mix-up of axes in a batched function would otherwise go unnoticed."""
@@ -215,6 +242,11 @@ class Model:
                 f"{shape}{note}."
             )
         return array.reshape(shape)
+
+
+def _reaped() -> int:
+    """Grows whenever a child of this process ends."""
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
 
 
 def declares(function: Callable[..., Any], argument: str) -> bool:

@@ -79,6 +79,10 @@ class Backend(ABC):
     def hold(self, shared: Any, here: bool = False) -> Blocks:
         """Blocks that stay on the workers or, with `here`, in this process."""
 
+    def outgrown(self) -> bool:
+        """Whether so many workers have joined that the blocks should be dealt out anew."""
+        return False
+
     @abstractmethod
     def release(self) -> None:
         """Let the workers forget all that they were sent."""
@@ -136,6 +140,20 @@ class Verdict:
     tables: Tables = field(default_factory=dict)
     summary: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    reproducible: bool = True
+
+    def note_repeatability(self, repeats: bool, timed_out: int) -> None:
+        self.reproducible = repeats and not timed_out
+        if not repeats:
+            self.warnings.append(
+                "The model gave two answers for one input, so this run cannot be reproduced. If "
+                "it is stochastic, give it an `rng` argument and draw from that."
+            )
+        if timed_out:
+            self.warnings.append(
+                f"{timed_out:,} solves hit their time limit, so this run cannot be reproduced. If "
+                "they were only slow, raise the limit."
+            )
 
 
 class Plan(ABC):

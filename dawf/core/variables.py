@@ -34,6 +34,27 @@ def check_name(name: Any) -> str:
     return name
 
 
+def _matching(mine: pd.Index, theirs: pd.Index, what: str, strict: bool) -> Array | None:
+    """Where each of my labels is among theirs, or None if their order is all there is to go by."""
+    counts = (
+        each.dtype.kind == "i" and each.equals(pd.RangeIndex(len(each))) for each in (mine, theirs)
+    )
+    if len(mine) != len(theirs) or mine.equals(theirs):
+        return None
+    ours, others = (plain_labels(each) for each in (mine, theirs))
+    order = np.argsort(others, kind="stable")[np.argsort(np.argsort(ours, kind="stable"))]
+    if {ours.dtype.kind, others.dtype.kind} <= set("iuf"):  # one side may be in single precision
+        if np.allclose(ours, others[order], rtol=2e-7, atol=1e-7 * np.ptp(ours)):
+            return order
+    elif np.array_equal(ours, others[order]):
+        return order
+    if any(counts) and not strict:
+        return None
+    raise InputError(
+        f"{what} has the labels {others}, but needs {ours}. To go by position, give a plain array."
+    )
+
+
 def plain_labels(values: Any) -> Array:
     """In a type that a store can hold: numbers, times in UTC, or text."""
     if isinstance(getattr(values, "dtype", None), pd.DatetimeTZDtype):
@@ -90,8 +111,11 @@ class Variable:
             return xr.DataArray(values, self.labels(self.dims), self.dims)
         return xr.DataArray(values, self.ticks).to_pandas() if 0 < len(self.ticks) < 3 else values
 
-    def arrange(self, value: Any, what: str) -> Any:
-        """Lay a labelled `value` out as this variable is: by its labels, where both have them."""
+    def arrange(self, value: Any, what: str, strict: bool = False) -> Any:
+        """Lay a labelled `value` out as this variable is: by its labels, where both have them.
+
+        Unless `strict`, the labels 0, 1, 2, ... may stand for positions.
+        """
         if not isinstance(value, LABELLED) or not self.shape:
             return value
         axes = self.axes("")
@@ -103,11 +127,8 @@ class Variable:
             return value.values
         own = xr.Dataset(coords=self.labels(axes)).indexes
         for dim in own.keys() & value.indexes.keys():
-            mine, theirs = own[dim], value.indexes[dim]
-            if mine.is_unique and len(mine) == len(theirs) and mine.isin(theirs).all():
-                value = value.sel({dim: mine.to_numpy()})
-            elif mine.dtype.kind == theirs.dtype.kind == "O" and not mine.equals(theirs):
-                raise InputError(f"{what} has the labels {list(theirs)}, but needs {list(mine)}.")
+            if (order := _matching(own[dim], value.indexes[dim], what, strict)) is not None:
+                value = value.isel({dim: order})
         missing = [axis for axis in axes if axis not in value.dims]
         return value.expand_dims(missing).transpose(..., *axes).values
 

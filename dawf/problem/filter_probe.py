@@ -17,6 +17,7 @@ from dawf.problem.probe import MAX_MALFORMED
 
 MAX_TRIES = 20
 SKETCH = 4096
+LATER = "the model at step "
 MAX_BATCH_CHECKED = 10**5  # values in a state
 
 
@@ -26,6 +27,7 @@ class FilterProbe:
             raise InputError(f"{method} needs a FilteringProblem, not {type(problem).__name__}.")
         self.problem, self.seed, self.repeats = problem, seed, True
         self.seconds = {"advance": 1e-6, "observe": 1e-6}
+        self._later: dict[int, Array] = {}
         self._parts = {"the initial state": _sketch(self._member(0))}
         dynamics, observations = problem.dynamics, problem.observations
 
@@ -49,7 +51,7 @@ class FilterProbe:
     def fingerprint(self) -> State:
         problem, observations = self.problem, self.problem.observations
         fixed = {
-            "the start": [problem.start],
+            "the start": [repr(each) for each in (problem.start, float(problem.times[0]))],
             "the initial ensemble": [] if problem.signature is None else problem.signature,
             "the variables": [f"{n} {v.shape}" for n, v in problem.space.layout.variables.items()],
             "the bounds": [] if problem.space.bounds is None else problem.space.bounds,
@@ -57,18 +59,38 @@ class FilterProbe:
             "the presence of a truth": [problem.truth is not None],
         }
         parts = {name: np.ravel(each) for name, each in (fixed | self._parts).items()}
-        return {**parts, **self._so_far(len(problem.times))}
+        last = len(problem.times) - 1
+        later = {f"{LATER}{step}": self._model_at(step) for step in {last // 2, last} - {0}}
+        return {**parts, **later, **self._so_far(last + 1)}
 
     def differences(self, stored: Mapping[str, Array], cycles: int) -> list[str]:
         """Only what the first `cycles` have used must be the same."""
         if cycles > len(self.problem.times):
             return ["the number of times"]
         growing, changed = self._so_far(cycles), []
-        for name, now in {**self.fingerprint(), **growing}.items():
-            if name in stored and (self.repeats or name not in ("the model", "`observe`")):
+        current = {**self.fingerprint(), **growing}
+        for name in stored:
+            if name.startswith(LATER):  # a model may differ only at later times, by its forcing
+                step = int(name.removeprefix(LATER))
+                if (
+                    step < cycles
+                    and self.repeats
+                    and not same(stored[name][None], self._model_at(step)[None])
+                ):
+                    changed.append("the model")
+            elif name in current and (self.repeats or name not in ("the model", "`observe`")):
+                now = current[name]
                 before = stored[name][: len(now)] if name in growing else stored[name]
                 changed += [name] * (not same(before[None], now[None]))
-        return changed
+        return ["the times"] if "the times" in changed else list(dict.fromkeys(changed))
+
+    @np.errstate(all="ignore")
+    def _model_at(self, step: int) -> Array:
+        if step not in self._later:
+            model, interval = self.problem.dynamics.advance, self.problem.interval(step)
+            solves = model.solve(self._member(0), lambda _: self._rng(0), *interval)
+            self._later[step] = _sketch(solves.output)
+        return self._later[step]
 
     def _so_far(self, cycles: int) -> State:
         truth = self.problem.truth

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from dawf.core.arrays import Array, real_array
 from dawf.core.errors import InputError
-from dawf.core.model import Failure, Generators, Model, Solves
+from dawf.core.model import Failure, Model, Solver
 from dawf.core.randomness import child
 from dawf.core.settings import keywords
 from dawf.core.variables import Labels, Variable, constant_table
@@ -18,8 +18,6 @@ from dawf.problem.noise import GaussianMisfit
 from dawf.problem.priors.gaussian import Gaussian
 from dawf.problem.priors.marginal import as_prior
 from dawf.problem.reference import Reference
-
-Solver = Callable[[Array, Generators], Solves]
 
 
 class Evaluation(NamedTuple):
@@ -40,7 +38,7 @@ class InverseProblem:
     `forward`, `data` and `noise`. Either function may return a pair: its result, and a mapping of
     named derived outputs.
 
-    `dims` names the axes of parameters, derived outputs and the data ("y"), and `coords` labels
+    `dims` names the axes of parameters, derived outputs and "data", and `coords` labels
     them. `constants` are stored with the result. `reference` speeds up the samplers.
     `sensors` gives the data's positions and `type`, for localisation.
     """
@@ -72,9 +70,9 @@ class InverseProblem:
             self.model = Model(log_likelihood, "log_likelihood", self.prior.unpack, Variable(()))
         elif log_likelihood is None and forward is not None and data is not None and noise:
             self.data = check_data(data)
-            observed = self.labels.apply({"y": Variable.like(data, self.data.shape)})
-            self.model = Model(forward, "forward", self.prior.unpack, observed.variables["y"])
-            self._misfit = GaussianMisfit(noise, self.data, observed.variables["y"], self.prior)
+            observed = self.labels.apply({"data": Variable.like(data, self.data.shape)})
+            self.model = Model(forward, "forward", self.prior.unpack, observed.variables["data"])
+            self._misfit = GaussianMisfit(noise, self.data, observed.variables["data"], self.prior)
             self.constants["observed_data"] = observed.dataset(self.data.ravel())
         else:
             raise InputError(

@@ -17,6 +17,8 @@ from dawf.problem.covariance import cholesky
 from dawf.problem.noise import check_noise
 from dawf.problem.priors.gaussian import Gaussian, broadcast
 
+ONCE = "once"  # the leading dimension of data that have no times
+
 
 class Observed(NamedTuple):
     """One time's observations, flat."""
@@ -63,8 +65,6 @@ class Observations:
     variable: Variable | None = None
     """The shape of one time's values, unless it varies."""
     table: pd.DataFrame | None = None
-    order: Array
-    """For each row of the table, its place in the one that was given."""
     sensors: dict[str, Array]
     """Positions and types: by value of one time for an array, and by row for a table."""
 
@@ -83,7 +83,7 @@ class Observations:
         end = self.offsets[cycles]
         rows = slice(cycles if self.table is None else end)
         parts = {
-            "the times": self.times[:cycles],
+            "the times": np.diff(self.times[:cycles]),
             "the data": (self.values[:end]),
             "the number of data": self.offsets[: cycles + 1],
             "the noise": self.sd[rows].ravel(),
@@ -106,17 +106,17 @@ class ArrayObservations(Observations):
         self.variable, labels = Variable(shape), {}
         if isinstance(data, pd.DataFrame):
             self.variable = Variable.like(data.iloc[0], shape)
+        if isinstance(data, pd.DataFrame | pd.Series) and not data.index.equals(
+            pd.RangeIndex(count)
+        ):
+            times = data.index if times is None else times
         if isinstance(data, xr.DataArray):
-            if "time" in data.dims[1:]:
+            if data.dims[0] != ONCE and "time" in data.dims[1:]:
                 raise InputError(f"The data must have time first, not {data.dims}.")
             first = data.isel({data.dims[0]: 0}, drop=True)
             self.variable = Variable.like(first, shape)
             labels = {str(n): c.broadcast_like(first).values for n, c in first.coords.items()}
-            times = (
-                data.coords.get(data.dims[0])
-                if times is None and data.dims[0] in data.coords
-                else times
-            )
+            times = data.indexes.get(data.dims[0]) if times is None else times
         self.times = check_times(start + np.arange(1, count + 1) if times is None else times, start)
         if len(self.times) != count:
             raise InputError(f"There are {len(self.times)} `times`, but {count} rows of data.")
@@ -127,7 +127,10 @@ class ArrayObservations(Observations):
         by_time = (
             isinstance(noise, Gaussian)
             and noise.cov is None
-            and (noise.sd.ndim > len(shape) or "time" in noise.variable.axes(""))
+            and (
+                noise.sd.ndim > len(shape)
+                or "time" in {*noise.variable.axes("")} - {*self.variable.axes("")}
+            )
         )
         self.mean, self.sd = (
             np.broadcast_to(each.reshape(-1, self.variable.size), (count, self.variable.size))
@@ -153,7 +156,7 @@ class TableObservations(Observations):
                 raise InputError(unknown_name("column", column, map(str, data.columns)))
         when = _numeric_times(data["time"], "The column `time`")
         _refuse_infinite(real_array(data["value"], "The column `value`"), "row")
-        order = self.order = np.argsort(when, kind="stable")
+        order = np.argsort(when, kind="stable")
         self.table, when = data.iloc[order], when[order]
         self.times = check_times(np.unique(when) if times is None else times, start)
         if (strays := when[~np.isin(when, self.times)]).size:
@@ -200,7 +203,7 @@ def check_times(given: Any, start: float) -> Array:
 
 
 def _numeric_times(given: Any, what: str) -> Array:
-    if np.asarray(given).dtype.kind in "mM":
+    if np.asarray(given).dtype.kind in "mM" or isinstance(given, pd.DatetimeIndex | pd.PeriodIndex):
         raise InputError(f"{what} must be numbers, such as days since the start, not dates.")
     return finite_array(given, what)
 

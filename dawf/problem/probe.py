@@ -100,7 +100,7 @@ class Probe:
             raise InputError(f"{twice.pop()!r} names both a parameter and a derived output.")
         self.values.empty(("chain", "draw"))  # refuses dimensions that clash
         observed = self.problem.model.result or Variable(())
-        self.problem.labels.check_used({"y": observed, **self.values.variables})
+        self.problem.labels.check_used({"data": observed, **self.values.variables})
 
 
 def fails_everywhere(problem: InverseProblem, error: Failure | None, tries: int) -> str:

@@ -1,5 +1,6 @@
 """A filter's state: the user's structure, and the analysis's flat vector."""
 
+import difflib
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -25,8 +26,6 @@ class GivenEnsemble:
             if MEMBER not in given.dims and "ensemble" not in given.children:
                 raise InputError("That run kept no ensemble. Run it with keep=['ensemble'].")
             given = (given if MEMBER in given.dims else given["ensemble"]).to_dataset()
-            if given.attrs.get("structure") == "array":
-                [given] = given.data_vars.values()
         elif isinstance(given, str | os.PathLike):
             raise InputError("To start from a store, give `initial=dawf.open(path)`.")
         elif isinstance(given, Mapping) and not isinstance(given, xr.Dataset):
@@ -37,7 +36,10 @@ class GivenEnsemble:
             given = xr.Dataset({array.name or "u": array}, attrs={"structure": "array"})
         if MEMBER not in given.dims:
             raise InputError(f"The initial ensemble needs a dimension {MEMBER!r}.")
+        if not given.sizes[MEMBER]:
+            raise InputError("The initial ensemble has no members. Has its run finished?")
         self.structure = given.attrs.get("structure", "dataset")
+        self.time = given.attrs.get("ensemble_time", 0.0)
         self.dataset = given.drop_vars([n for n, c in given.coords.items() if MEMBER in c.dims])
         self.count = given.sizes[MEMBER]
         self.arrays = {
@@ -150,7 +152,10 @@ class StateSpace:
             raise InputError(f"{what} must hold the variables {list(parts)} by name.")
         for name, value in state.items():
             if name not in parts:
-                if isinstance(state, xr.Dataset):
+                misspelt = difflib.get_close_matches(
+                    str(name).lower(), list(map(str.lower, parts)), cutoff=0.85
+                )
+                if isinstance(state, xr.Dataset) and (name in self.static_fields or not misspelt):
                     continue  # static fields and diagnostics may come along
                 raise InputError(unknown_name(f"variable in {what.lower()}:", name, parts))
             value = self.layout.variables[name].arrange(value, what)
@@ -178,7 +183,11 @@ class StateSpace:
                 raise InputError(unknown_name("variable in `bounds`:", name, self.layout.spans))
             try:
                 for side, end, default in zip((0, 1), pair, (-np.inf, np.inf), strict=True):
-                    self.layout.split(bounds[side])[name][...] = default if end is None else end
+                    self.layout.split(bounds[side])[name][...] = (
+                        default
+                        if end is None
+                        else self.layout.variables[name].arrange(end, "A bound")
+                    )
             except (TypeError, ValueError):
                 raise InputError(
                     f"The `bounds` of {name!r} must be a pair (lower, upper)."
@@ -189,9 +198,13 @@ class StateSpace:
         return bounds if np.isfinite(bounds).any() else None
 
 
-def keep_within(bounds: Array, values: Array, before: Array) -> None:
-    """Values that have crossed a bound come back to just inside it, and keep their order."""
-    for bound, crossed in ((bounds[0], values <= bounds[0]), (bounds[1], values >= bounds[1])):
-        if crossed.any():
+def keep_within(bounds: Array, values: Array, before: Array, strictly: bool = True) -> None:
+    """Values that have crossed a bound come back to just inside it, and keep their order.
+
+    Unless `strictly`, they may lie on it. What is not finite is left to be seen as a failure.
+    """
+    for bound, sign in zip(bounds, (1, -1), strict=True):
+        room = sign * (values - bound)
+        if (crossed := (room <= 0 if strictly else room < 0) & np.isfinite(room)).any():
             edge = np.broadcast_to(bound, values.shape)[crossed]
             values[crossed] = edge + RETREAT * (before.clip(*bounds)[crossed] - edge)

@@ -9,11 +9,11 @@ import pandas as pd
 from dawf.core.arrays import Array
 from dawf.core.errors import InputError, ModelError
 from dawf.core.model import Solves
-from dawf.core.randomness import Purpose, generator
+from dawf.core.randomness import Purpose, child, generator
 from dawf.core.settings import Count, check_keywords, validated
 from dawf.core.threads import one_thread
 from dawf.core.variables import Labels
-from dawf.problem.filtering import FilteringProblem, state_space
+from dawf.problem.filtering import FilteringProblem, starting_time, state_space
 from dawf.problem.observations import check_times
 from dawf.problem.priors.base import Prior
 from dawf.problem.state_space import GivenEnsemble
@@ -35,13 +35,13 @@ def twin(
     times, the earlier data stay the same.
     """
     check_keywords(FilteringProblem.__init__, [*parts, "data"], "twin")
-    start = parts.get("start", 0)
+    initial = parts["initial"]
+    initial = initial if isinstance(initial, Prior) else GivenEnsemble(initial)
+    start = starting_time(initial, parts.get("start"))
     if isinstance(times, int):
         times = start + np.arange(1, validated(times, Count, "times") + 1)
     if times is None and rows is None:
         raise InputError("A twin experiment needs `times`, or a table of `rows`.")
-    initial = parts["initial"]
-    initial = initial if isinstance(initial, Prior) else GivenEnsemble(initial)
     space, _ = state_space(initial, Labels(parts.get("dims"), parts.get("coords")), None)
     rngs = [generator(seed, Purpose.TRUTH, stream) for stream in range(3)]
     if truth is not None:
@@ -56,13 +56,17 @@ def twin(
     else:
         shape = _observed_shape(parts.get("observe"), space.unpack, state)
         blank = np.zeros((len(check_times(times, start)), *shape))
+        if parts.get("observe") is None and space.active is not None:
+            blank += space.expand(np.zeros(space.size)).reshape(shape)  # masked cells are missing
     problem = FilteringProblem(data=blank, times=times, **parts)
     dynamics, observations = problem.dynamics, problem.observations
     states = np.empty((len(problem.times), space.size))
     for cycle, (first, last) in enumerate(itertools.pairwise(observations.offsets)):
         interval, seen = problem.interval(cycle), observations.at(cycle)
         if interval[0] < interval[1]:
-            state = _solved(dynamics.advance.solve(state, lambda _: rngs[1], *interval), interval)
+            state = _solved(
+                dynamics.advance.solve(state, lambda _: child(rngs[1]), *interval), interval
+            )
             if noise := dynamics.noise_between(*interval):
                 white = rngs[1].standard_normal((1, dynamics.noise_size(noise)))
                 state = dynamics.add_noise(state, noise, white)
@@ -71,7 +75,7 @@ def twin(
         states[cycle] = state
         if last > first:
             exact = _solved(
-                dynamics.observe.solve(state, lambda _: rngs[1], *seen.arguments), interval
+                dynamics.observe.solve(state, lambda _: child(rngs[1]), *seen.arguments), interval
             )
             white = rngs[2].standard_normal(last - first)
             error = seen.sd * white if seen.cov is None else parts["noise"].root @ white
@@ -88,7 +92,7 @@ def _observed_shape(observe: Any, unpack: Any, state: Array) -> tuple[int, ...]:
         return np.shape(whole) if isinstance(whole, np.ndarray | float) else state[0].shape
     if not callable(observe):
         return np.shape(observe)[:1] if np.ndim(observe) == 2 else (1,)
-    if hasattr(observe, "batch_size"):
+    if getattr(observe, "batch_size", None):
         return np.shape(observe(unpack(state.copy())))[1:]
     return np.shape(observe(unpack(state[0].copy())))
 

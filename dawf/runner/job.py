@@ -9,10 +9,10 @@ from dawf.core.errors import Lost, Stopped
 from dawf.core.memory import require_memory
 from dawf.core.model import OUT_OF_RESOURCES
 from dawf.core.protocols import Backend, Plan
+from dawf.core.signals import Signals
 from dawf.runner.identity import continue_run
 from dawf.runner.loop import Loop, Writer
 from dawf.runner.progress import Display
-from dawf.runner.signals import Signals
 from dawf.store import reader
 from dawf.store.checkpoint import read_state
 from dawf.store.journal import Commit, Journal
@@ -34,7 +34,7 @@ class Job:
         if not (journal and journal.record.exists()):
             self._check_room(in_this_process)  # before the folder is made
         if journal:
-            stack.enter_context(claimed(journal))
+            self.claim = stack.enter_context(claimed(journal))
             if journal.record.exists():
                 if not overwrite:
                     self.last = journal.read()
@@ -70,7 +70,7 @@ class Job:
                         losses = 1 if self._step > step else losses + 1
                         if losses > MAX_FRUITLESS_LOSSES:
                             raise
-                        display.say(f"{loss} Going back to step {self._step:,}.")
+                        display.say(f"{loss} Carrying on from step {self._step:,}.")
                         backend.release()
         except Stopped as stop:
             raise Stopped(f"{stop}{advice}") from stop.__cause__
@@ -107,7 +107,7 @@ class Job:
             return MemoryWriter(self.plan)
         from dawf.store.writer import StoreWriter
 
-        return StoreWriter(self.journal, self.plan, self.last)
+        return StoreWriter(self.journal, self.claim, self.plan, self.last)
 
     def _check_room(self, in_this_process: bool) -> None:
         plan, stored = self.plan, self.last.lengths if self.last else {}

@@ -7,9 +7,10 @@ from typing import Protocol
 
 import xarray as xr
 
+from dawf.core.errors import Lost
 from dawf.core.protocols import Backend, Plan, Records, State, Tables
+from dawf.core.signals import Signals
 from dawf.runner.progress import Display, stage_at
-from dawf.runner.signals import Signals
 from dawf.store.journal import Commit
 
 # Both grow with the time spent, so a short run answers at once and a long one wastes nothing.
@@ -67,6 +68,8 @@ class Loop:
                         writing = background.submit(self._write, records, stop, state)
                     intact, records = True, {}
                     display.show(stop, pace)
+                    if self.writer.last and stop < plan.steps and self.backend.outgrown():
+                        raise Lost("More workers have joined.")
                     wanted = int(self._scaled(ROUND_SECONDS, 1 / 4) / pace)
                     steps = max(1, min(wanted, 32 * steps, plan.longest_round(ROUND_BYTES)))
             finally:
@@ -80,7 +83,11 @@ class Loop:
         with self.signals.interruptible():
             verdict = plan.conclude(writer.groups(), state, self.backend, writer.append)
         commit = self._record(self.step, state)
-        attrs = commit.attrs | {"summary": verdict.summary, "warnings": verdict.warnings}
+        attrs = commit.attrs | {
+            "summary": verdict.summary,
+            "warnings": verdict.warnings,
+            "reproducible": verdict.reproducible,
+        }
         writer.finish(replace(commit, attrs=attrs), plan.tables(state) | verdict.tables)
 
     def _write(self, records: Records, step: int, state: State) -> None:

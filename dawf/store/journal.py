@@ -1,13 +1,9 @@
-"""A store's own folder: the commit record, and the claim of its one writer.
+"""A store's own folder: the commit record and the checkpoints.
 
 Only the standard library is used here, so that `dawf status` is instant.
 """
 
-import fcntl
 import json
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -75,29 +71,3 @@ class Journal:
         with replacing(self.record, self.scratch / "commit") as file:
             file.write(json.dumps(asdict(commit), indent=1).encode())
         sync_folder(self.folder)
-
-    @contextmanager
-    def claim(self) -> Iterator[None]:
-        """Be the only writer. The system drops the claim when its process dies."""
-        with (self.folder / "lock").open("a") as file:
-            for _ in range(10):  # a reader holds the lock for an instant
-                if _try_lock(file.fileno(), fcntl.LOCK_EX):
-                    break
-                time.sleep(0.05)
-            else:
-                raise InputError(
-                    f"Another run is writing to {self.store}. Wait for it, or stop it."
-                )
-            yield
-
-    def is_claimed(self) -> bool:
-        with (self.folder / "lock").open("rb") as file:
-            return not _try_lock(file.fileno(), fcntl.LOCK_SH)
-
-
-def _try_lock(handle: int, kind: int) -> bool:
-    try:
-        fcntl.flock(handle, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -3,12 +3,13 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from rich.filesize import decimal
 
 from dawf.core.errors import InputError
+from dawf.store.claim import Claim
 from dawf.store.journal import FOLDER, Journal
 
 
@@ -32,6 +33,11 @@ def check_location(store: str | os.PathLike[str]) -> Journal:
     return journal
 
 
+def beside(store: Path, kind: str) -> Path:
+    """The folder for a store's figures or logs."""
+    return store.with_name(f"{store.name.removesuffix('.zarr')}-{kind}")
+
+
 def require_disk(journal: Journal, size: int) -> None:
     free = shutil.disk_usage(_nearest_existing(journal.store)).free
     if size > free:
@@ -42,14 +48,14 @@ def require_disk(journal: Journal, size: int) -> None:
 
 
 @contextmanager
-def claimed(journal: Journal) -> Iterator[None]:
-    with _writing(journal.store):
-        journal.folder.mkdir(parents=True, exist_ok=True)
-        (journal.folder / "lock").touch()
-    with journal.claim():
-        shutil.rmtree(journal.scratch, ignore_errors=True)
-        journal.scratch.mkdir(exist_ok=True)
-        yield
+def claimed(journal: Journal) -> Iterator[Claim]:
+    with ExitStack() as stack:
+        with _writing(journal.store):
+            journal.folder.mkdir(parents=True, exist_ok=True)
+            claim = stack.enter_context(Claim(journal.folder))
+            shutil.rmtree(journal.scratch, ignore_errors=True)
+            journal.scratch.mkdir(exist_ok=True)
+        yield claim
 
 
 def clear(journal: Journal) -> None:

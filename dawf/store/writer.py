@@ -14,6 +14,7 @@ from zarr.storage import MemoryStore
 from dawf.core.errors import InputError
 from dawf.core.protocols import Plan, Records, Series, State, Tables
 from dawf.store import checkpoint, reader
+from dawf.store.claim import Claim
 from dawf.store.durable import DurableStore
 from dawf.store.files import replacing, sync_folder
 from dawf.store.journal import Commit, Journal
@@ -24,8 +25,10 @@ MAX_CHUNK_ROWS = 2**14
 
 
 class StoreWriter:
-    def __init__(self, journal: Journal, plan: Plan, last: Commit | None) -> None:
-        """Carry on after the commit `last`, or start afresh. The caller holds the claim."""
+    def __init__(self, journal: Journal, claim: Claim, plan: Plan, last: Commit | None) -> None:
+        """Carry on after the commit `last`, or start afresh."""
+        claim.check()
+        self.claim = claim
         self.journal, self.series, self.constants = journal, plan.series, plan.constants
         self.zarr = DurableStore(journal.store)
         self.last = last
@@ -52,12 +55,14 @@ class StoreWriter:
         }
 
     def append(self, records: Records) -> None:
+        self.claim.check()
         for group, series in self.series.items():
             self.lengths[group] = series.write(
                 self.arrays[group], self.lengths[group], group, records
             )
 
     def commit(self, commit: Commit, state: State, tables: Tables) -> None:
+        self.claim.check()
         self.zarr.sync()
         commit = replace(
             commit,
@@ -70,12 +75,14 @@ class StoreWriter:
         ) as file:
             checkpoint.write_checkpoint(file, commit.number, state, tables)
         sync_folder(self.journal.folder)
+        self.claim.check()
         self.journal.write(commit)
         self.journal.blank.unlink(missing_ok=True)
         self.last = commit
 
     def finish(self, commit: Commit, tables: Tables) -> None:
         """Make the store plain Zarr, which needs no dawf to read."""
+        self.claim.check()
         for group, table in tables.items():
             self._write_group(group, table)
         zarr.open_group(self.zarr, use_consolidated=False).attrs.put(commit.attrs)

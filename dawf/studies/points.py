@@ -52,10 +52,7 @@ class Points:
     @property
     def coords(self) -> dict[str, Array]:
         """Numbers stay numbers. Anything else is labelled by its text."""
-        return {
-            name: np.array(values if all(map(_is_number, values)) else [_label(v) for v in values])
-            for name, values in self.grid.items()
-        }
+        return {name: _labels(values) for name, values in self.grid.items()}
 
     def settings(self, index: int) -> dict[str, Any]:
         places = np.unravel_index(index % self.size, self.shape)
@@ -95,11 +92,22 @@ def checked_values(name: str, given: Any) -> list[Any]:
     if isinstance(given, Sized) and len(given) > MAX_POINTS:
         raise InputError(f"A sweep can have at most {MAX_POINTS:,} points.")
     values = given.tolist() if isinstance(given, np.ndarray) else list(given)
-    if not values or len(set(map(_label, values))) < len(values):
+    if not values or len(set(map(repr, values))) < len(values):
         raise InputError(
             f"The values of {name!r} must be distinct, and there must be one at least."
         )
     return values
+
+
+def _labels(values: list[Any]) -> Array:
+    if all(map(_is_number, values)):
+        return np.array(values)
+    texts = [_label(each) for each in values]
+    # An address would be another in the next process, and a name may be shared, as lambdas' is.
+    unfit = len(set(texts)) < len(texts) or any(" at 0x" in text for text in texts)
+    return np.array(
+        [f"{type(each).__name__} {i}" for i, each in enumerate(values)] if unfit else texts
+    )
 
 
 def _is_number(value: Any) -> bool:

@@ -13,7 +13,7 @@ from dawf.core.errors import InputError, unknown_name
 from dawf.core.memory import require_memory
 from dawf.core.model import MESSAGE_LENGTH
 from dawf.core.protocols import Backend, Plan, Records, Stage, State, Tables, Verdict
-from dawf.core.variables import Layout, Variable
+from dawf.core.variables import Layout, Variable, plain_coords
 from dawf.stats.rates import fit_rate
 from dawf.studies.points import MAX_POINTS, Outcome, Points
 
@@ -42,17 +42,17 @@ class Sweeping(Plan):
         return {}
 
     def differences(self, fingerprint: Mapping[str, Array], state: State) -> list[str]:
-        """The quickest of the finished points is run again."""
+        """The quickest finished point in each half of the grid is run again."""
         if state["done"][self.steps :].any():
             return ["the number of replicates"]
-        if not state["done"].any():
-            return []
-        index = int(state["quickest"][0])
-        table = self.points.evaluate((index, self.seed)).table
-        unchanged = _describe(table) == state["layout"].item()
-        if unchanged and same(state["values"][index][None], _flatten(table)[None]):
-            return []
-        return [f"the result at {self.points.name(index)}"]
+        for index in (
+            state["quickest"][np.isfinite(state["quickest"][:, 1]), 0].astype(int).tolist()
+        ):
+            table = self.points.evaluate((index, self.seed)).table
+            unchanged = _describe(table) == state["layout"].item()
+            if not (unchanged and same(state["values"][index][None], _flatten(table)[None])):
+                return [f"the result at {self.points.name(index)}"]
+        return []
 
     def start(self, backend: Backend) -> State:
         return {
@@ -60,7 +60,7 @@ class Sweeping(Plan):
             "warned": np.zeros(self.steps, int),
             "values": np.zeros((self.steps, 0)),
             "layout": np.array(""),
-            "quickest": np.array([0, np.inf]),
+            "quickest": np.array([[0, np.inf]] * 2),
             "first_warning": np.array(""),
         }
 
@@ -122,6 +122,13 @@ class Sweeping(Plan):
         verdict.summary += lines[:SHOWN_RATES] + ["More rates are in the result"] * (
             len(lines) > SHOWN_RATES
         )
+        spoilt = [
+            str(name)
+            for name, each in study.items()
+            if "replicate" in each.dims and 0 < each.count() < each.size
+        ]
+        if spoilt and self.along:
+            verdict.summary.append(f"No rates for {', '.join(spoilt)}: some points are NaN")
         if (warned := np.flatnonzero(state["warned"])).size:
             verdict.warnings.append(
                 f"{warned.size:,} of {self.steps:,} points raised warnings, which `study/warnings` "
@@ -160,8 +167,9 @@ class Sweeping(Plan):
             state["first_warning"] = np.array(outcome.warnings[0][:MESSAGE_LENGTH])
         state["done"][index], state["warned"][index] = True, len(outcome.warnings)
         state["values"][index] = values
-        if outcome.seconds < state["quickest"][1]:
-            state["quickest"][:] = index, outcome.seconds
+        quickest = state["quickest"][2 * (index % self.points.size) // self.points.size]
+        if outcome.seconds < quickest[1]:
+            quickest[:] = index, outcome.seconds
 
 
 RATE_PARTS = {"rate": "", "low": "_low", "high": "_high"}
@@ -205,19 +213,21 @@ def _describe(table: xr.Dataset) -> str:
     variables = table.variables
     shapes = {name: (variables[name].shape, variables[name].dims) for name in table.data_vars}
     coords = {
-        name: (variables[name].dims, variables[name].values.tolist()) for name in table.coords
+        name: (each.dims, each.values.tolist(), each.dtype.str)
+        for name, each in plain_coords(table).items()
     }
     return json.dumps([shapes, coords], default=str)
 
 
 def _layout(description: str) -> Layout:
-    shapes, coords = json.loads(description)
+    shapes, texts = json.loads(description)
+    coords = {name: (dims, np.array(each, kind)) for name, (dims, each, kind) in texts.items()}
     return Layout(
         {
             name: Variable(
                 tuple(shape),
                 tuple(dims),
-                {label: tuple(each) for label, each in coords.items() if set(each[0]) <= set(dims)},
+                {label: each for label, each in coords.items() if set(each[0]) <= set(dims)},
             )
             for name, (shape, dims) in shapes.items()
         }

@@ -23,6 +23,6 @@ def lorenz96(
         observe=scipy.sparse.eye_array(size, format="csr")[::spacing],
         noise=dawf.Gaussian(sd=noise),
         times=0.05 * np.arange(1, cycles + 1),
-        dims={"x": ["site"], "y": ["sensor"]},
+        dims={"x": ["site"], "data": ["sensor"]},
         seed=seed,
     )

@@ -57,7 +57,7 @@ def forcing_problem(
     noisy_modes, mode_noise = basis.project(fields), noise / grid
     observed = 2 * np.abs(basis.wavenumbers).max(axis=1) < grid
     observe: Callable[[Array], Array] = GridVelocity(basis=basis, n=grid)
-    data, sd, data_dims = fields, noise, ["time", "component", "x", "y_position"]
+    data, sd, data_dims = fields, noise, ["time", "component", "x", "y"]
     if observations == "modes":
         observe, observed = LowModes(basis=basis, below=4), observed & (wavenumber < 4)
         data, sd, data_dims = observe(noisy_modes), mode_noise, ["time", "observed_mode"]
@@ -84,7 +84,7 @@ def forcing_problem(
         data=data,
         noise=dawf.Gaussian(sd=sd),
         reference=per_mode_reference(response.T, residual),
-        dims={"velocity": ["time", "mode"], "W_plotted": ["time", "k"], "y": data_dims},
+        dims={"velocity": ["time", "mode"], "W_plotted": ["time", "k"], "data": data_dims},
         coords={"time": times, "k": plotted}
         | {name: ("mode", values) for name, values in basis.coords.items()},
         constants={

@@ -85,7 +85,7 @@ def test_a_worker_that_dies_with_its_members_costs_only_the_time(
 @pytest.mark.parametrize("case", [*RESIDENT, backend_cases.small_filter])
 def test_a_stopped_filter_resumes_and_later_data_extend_it(case, tmp_path, commit_every_step):
     def interrupt(stop):
-        if stop > 0.12:
+        if 0.12 < stop < 0.17:
             os.kill(os.getpid(), signal.SIGTERM)
 
     store = tmp_path / "run.zarr"
@@ -112,6 +112,7 @@ def test_later_data_extend_the_exact_filter_and_its_smoother(lag, tmp_path):
         ({"data": SYSTEM.data[:4]}, "the number of times changed"),
         ({"times": [1, 2, 3, 4, 5, 6.5]}, "the times changed"),
         ({"advance": 0.99 * SYSTEM.matrix}, "the model changed"),
+        ({"advance": lambda x, t0, t1: SYSTEM.matrix @ x + (t1 > 2)}, "the model changed"),
         ({"observe": 2 * SYSTEM.observe}, "`observe` changed"),
         ({"model_noise": None}, "the model noise changed"),
         ({"noise": dawf.Gaussian(sd=1)}, "the noise"),

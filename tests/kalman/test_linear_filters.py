@@ -100,7 +100,7 @@ def test_irregular_times_and_a_long_table_give_what_an_array_with_gaps_does():
         for group in ("analysis", "innovation"):
             xr.testing.assert_allclose(first[group].to_dataset(), second[group].to_dataset())
     assert second["innovation"]["count"].values.tolist() == [2, 1, 2, 0, 2, 2]
-    np.testing.assert_array_equal(second["observations"]["y"].sortby("row"), table["value"])
+    np.testing.assert_array_equal(second["observations"]["data"], long.data["value"])
 
 
 def test_the_linear_model_solves_its_differential_equation():
@@ -143,6 +143,7 @@ def test_the_exact_filter_on_its_own_twin_is_calibrated():
     [
         ({"advance": lambda x, t0, t1: np.sin(x)}, "`advance` to be linear"),
         ({"observe": lambda x: np.abs(x[:2]) ** 1.5}, "`observe` to be linear"),
+        ({"advance": lambda x, t0, t1: np.maximum(x, -1.5)}, "`advance` to be linear"),
         ({"advance": lambda x, t0, t1, rng: x}, "only as `model_noise`"),
         ({"initial": dawf.Positive(log=dawf.Gaussian(sd=np.ones(3)))}, "cannot keep bounds"),
     ],
@@ -190,4 +191,4 @@ def test_esmda_keeps_bounds_names_and_derived_outputs_and_localises(tmp_path):
 
 def test_esmda_says_when_it_has_not_fitted_the_data():
     with pytest.warns(dawf.DawfWarning, match="do not fit the data"):
-        dawf.run(Linear().problem(data=[50, -50, 50, 50]), dawf.ESMDA())
+        dawf.run(Linear().problem(data=xr.DataArray([50, -50, 50, 50], dims="time")), dawf.ESMDA())

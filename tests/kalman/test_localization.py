@@ -137,3 +137,32 @@ def test_a_localisation_that_cannot_work_is_refused(localization, changes, messa
     parts = {"noise": dawf.Gaussian(sd=1), "data": np.zeros(3)} | changes
     with pytest.raises(dawf.InputError, match=message):
         one_analysis(field(x=np.arange(3.0)), dawf.ETKF(localization=localization), **parts)
+
+
+def test_a_staggered_variable_is_localised_by_its_alias_and_refused_without():
+    members = xr.Dataset({"h": field(x=np.arange(9.0)), "u": field(face=np.arange(8) + 0.5)})
+    problem = dawf.FilteringProblem(
+        initial=members,
+        advance=stay,
+        observe=np.eye(1, 17),
+        data=[[2.0]],
+        noise=dawf.Gaussian(sd=1),
+    )
+    with pytest.raises(dawf.InputError, match="'u' lacks some of the coordinates"):
+        dawf.run(problem, dawf.ETKF(localization=1))
+    localization = dawf.Localization(half_width=1, aliases={"face": "x"})
+    after = short_run(problem, dawf.ETKF(localization=localization, keep="ensemble"))["ensemble"]
+    assert (after["u"] != members["u"]).any("member").values.tolist() == [True] * 2 + [False] * 6
+
+
+def test_sensors_out_of_every_cells_reach_are_reported():
+    problem = dawf.FilteringProblem(
+        initial=field(x=np.arange(3.0)),
+        advance=stay,
+        observe=np.eye(1, 3),
+        data=[[0.0]],
+        noise=dawf.Gaussian(sd=1),
+        sensors={"x": [1000]},
+    )
+    with pytest.warns(dawf.DawfWarning, match="No observation changed any cell"):
+        dawf.run(problem, dawf.ETKF(localization=1))

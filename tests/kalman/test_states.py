@@ -68,7 +68,6 @@ def test_a_run_carries_on_from_the_ensemble_that_another_store_kept(initial, tmp
             noise=dawf.Gaussian(sd=3),
             data=np.sin(times),
             times=times,
-            start=times[0] - 1,
         )
         return short_run(problem, dawf.ETKF(keep="ensemble"), **options)
 
@@ -262,3 +261,59 @@ def test_bad_input_is_refused_by_name(changes, message):
             method=dawf.ETKF(members=changes.pop("members", None)),
             problem=SYSTEM.problem(**changes),
         )
+
+
+def analysed(**parts):
+    parts = {"advance": stay, "noise": dawf.Gaussian(sd=1e-4), "times": [1]} | parts
+    return short_run(dawf.FilteringProblem(**parts), dawf.ETKF(members=12))["analysis"]["mean"]
+
+
+def test_data_are_matched_to_the_state_by_their_labels():
+    initial = ocean()["heat"][:, 1:, 2:]
+    values = xr.DataArray([[[1.0, 2], [3, 4]]], {"time": [1], "y": [11.0, 12], "x": [2.0, 3]})
+    shuffled = values.sortby("y", ascending=False).transpose("time", "x", "y")
+    shuffled["y"] = shuffled["y"].astype("float32")
+    np.testing.assert_allclose(analysed(initial=initial, data=shuffled), values, atol=1e-3)
+    with pytest.raises(dawf.InputError, match="has the labels"):
+        analysed(initial=initial, data=values.assign_coords(x=[5.0, 6]))
+
+    pair = dawf.Independent({"a": stats.norm(), "b": stats.norm()})
+    mean = analysed(initial=pair, data=pd.DataFrame({"b": [1.0], "a": [-1.0]}, [2.5]), times=None)
+    assert mean["a"].sel(time=2.5) == pytest.approx(-1, abs=1e-3)
+
+
+def test_a_kept_ensemble_holds_at_its_own_time():
+    parts = {"advance": lambda x, t0, t1: x + t1 - t0, "noise": dawf.Gaussian(sd=1)}
+    first = dawf.FilteringProblem(initial=[-1.0, 1], data=[np.nan] * 3, **parts)
+    kept = short_run(first, dawf.ETKF(keep="ensemble"))
+    second = short_run(dawf.FilteringProblem(initial=kept, data=[np.nan], **parts), dawf.ETKF())
+    assert second["analysis"]["mean"].sel(time=4) == 4
+
+
+def test_a_forecast_too_is_kept_within_the_bounds():
+    parts = {"advance": lambda x, t0, t1: x - 5, "bounds": {"u": (0, None)}, "data": [np.nan]}
+    assert analysed(initial=np.linspace(1, 2, 12), **parts) > 0
+
+
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ({"observe": np.eye(1, 24, 1) + np.eye(1, 24, 2)}, "draws on a masked cell"),
+        (
+            {"advance": lambda state, t0, t1: state.assign(Heat=state["heat"])},
+            "Did you mean 'heat'",
+        ),
+        (
+            {"truth": ocean().isel(member=[0]).rename(member="time").assign_coords(time=[0])},
+            "labels",
+        ),
+    ],
+)
+def test_slips_with_a_labelled_state_are_refused(parts, message):
+    with pytest.raises(dawf.InputError, match=message):
+        analysed(**{"initial": ocean(), "data": [[1.0]], "observe": np.eye(1, 24, 6)} | parts)
+
+
+def test_absurd_values_in_most_members_stop_the_run():
+    with pytest.raises(dawf.ModelError, match="12 of 20 members"):
+        short_run(failing(lambda x: x + 1e20, range(12)), dawf.ETKF(members=20))

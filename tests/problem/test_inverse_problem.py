@@ -61,7 +61,7 @@ def test_labels_reach_the_result_and_the_store(tmp_path):
         assert level.dims == ("chain", "draw", "site")
         assert level.sel(site="Zürich")["height"] == 1
         assert result["posterior_mean"]["fit"].sel(day="2020-01-02").shape == ()
-        assert result["observed_data"]["y"].sel(day="2020-01-04") == LINEAR.data[3]
+        assert result["observed_data"]["data"].sel(day="2020-01-04") == LINEAR.data[3]
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_the_labels_of_pandas_can_be_stored(index, tmp_path):
     series = pd.Series(LINEAR.data, index)
     for number, data in enumerate((series, xr.DataArray(series))):
         result = short_run(LINEAR.problem(data=data), QUICK, store=tmp_path / f"{number}.zarr")
-        np.testing.assert_array_equal(result["observed_data"]["y"], LINEAR.data)
+        np.testing.assert_array_equal(result["observed_data"]["data"], LINEAR.data)
 
 
 def test_a_solver_that_returns_a_short_array_when_it_gives_up_has_failed():

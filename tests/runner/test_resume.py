@@ -17,6 +17,7 @@ import dawf
 from dawf.backends.serial import Serial
 from dawf.methods.mcmc.kernels import pcn_step, walk_step
 from dawf.store import files
+from dawf.store.claim import Claim
 from dawf.store.journal import Journal
 
 LINEAR = Linear()
@@ -220,7 +221,10 @@ def test_new_constants_replace_the_old(store):
 
 def test_a_second_writer_is_refused(store):
     short_run(PROBLEM, METHOD, store=store)
-    with Journal(store).claim(), pytest.raises(dawf.InputError, match="Another run is writing"):
+    with (
+        Claim(Journal(store).folder),
+        pytest.raises(dawf.InputError, match="Another run is writing"),
+    ):
         short_run(PROBLEM, METHOD, store=store, overwrite=True)
 
 

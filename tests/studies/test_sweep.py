@@ -69,7 +69,7 @@ def test_a_sweep_resumes_point_by_point_and_more_replicates_extend_it(tmp_path):
     done = int(dawf.open(store)["study"]["error"].count())
     assert done == 9
     assert_same_bits(sweep(make_point(full_memory), store=store), sweep())
-    assert next(calls) == 10 + 1 + 24 - done  # one point is run again, to check the function
+    assert next(calls) == 10 + 2 + 24 - done  # two points are run again, to check the function
     assert_same_bits(sweep(store=store, replicates=6), sweep(replicates=6))
     with pytest.raises(dawf.InputError, match=r"the result at size=.* changed"):
         sweep(lambda size, law, seed: {"error": 1}, store=store, replicates=7)

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import chdtri
 
 from dawf.core.arrays import Array
-from dawf.core.model import NOT_REPEATABLE
 from dawf.core.protocols import State, Tables, Verdict
 from dawf.methods.kalman.cycle import OUTLIER
 
@@ -68,8 +67,7 @@ def report_solves(verdict: Verdict, state: State, repeats: bool) -> None:
             f"{failed:,} members failed ({state['failure_message'][0]}) and were replaced from the "
             "survivors, so the result leaves out such states. The group `failures` lists the first."
         )
-    if not repeats:
-        verdict.warnings.append(NOT_REPEATABLE)
+    verdict.note_repeatability(repeats, int(state["timed_out"]))
 
 
 def _divergence(chi_squared: Array) -> Array | None:

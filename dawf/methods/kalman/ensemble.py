@@ -18,6 +18,7 @@ from dawf.methods.kalman.draws import MemberDraws
 from dawf.methods.kalman.localization import Geometry
 from dawf.problem.dynamics import Dynamics
 from dawf.problem.observations import Observed
+from dawf.problem.state_space import keep_within
 
 MAX_KEPT_INPUT = 100_000  # values
 
@@ -70,6 +71,7 @@ class Outcome(NamedTuple):
     """(member, variable): the largest absolute value, then the same of the predicted data."""
     failures: dict[int, Failure]
     """By member, the first few only."""
+    timed_out: int
 
 
 class Ensemble(Mapping[str, Array]):
@@ -85,7 +87,7 @@ class Ensemble(Mapping[str, Array]):
         self.each(_allocate, self._whole)
         # Only the driver can hand solves to other workers.
         models = [setup.observe, *([setup.dynamics.advance] if setup.dynamics else [])]
-        spread = setup.cuts.small and backend.workers > 1
+        spread = setup.cuts.small and not backend.in_process
         self.solvers = {
             model.role: Spread(model, backend, seconds[model.role]) for model in models if spread
         }
@@ -145,7 +147,8 @@ class Ensemble(Mapping[str, Array]):
         failures = {
             member: each for outcome in outcomes for member, each in outcome.failures.items()
         }
-        return Outcome(np.concatenate([outcome.magnitudes for outcome in outcomes]), failures)
+        magnitudes = np.concatenate([outcome.magnitudes for outcome in outcomes])
+        return Outcome(magnitudes, failures, sum(outcome.timed_out for outcome in outcomes))
 
     def input_of(self, member: int) -> Array:
         """What the model was last given for that member, unless it is too large to keep."""
@@ -205,7 +208,9 @@ def _forecast(
     if dynamics and interval[0] < interval[1]:
         solver = solvers.get("advance", dynamics.advance)
         solves = solver.solve(members, setup.generators(Purpose.MODEL, step, span.start), *interval)
-        members, failures = solves.output.reshape(members.shape), solves.errors
+        before, members, failures = members, solves.output.reshape(members.shape), solves.errors
+        if setup.bounds is not None:
+            keep_within(setup.bounds, members, before, strictly=False)
         if noise := dynamics.noise_between(*interval):
             white = setup.draws.normals(Purpose.MODEL_NOISE, step, span, dynamics.noise_size(noise))
             members = dynamics.add_noise(members, noise, white)
@@ -224,7 +229,8 @@ def _forecast(
     first_few = (
         {span.start + row: failures[row] for row in sorted(failures)[:10]} if failures else {}
     )
-    return Outcome(_magnitudes(members, setup.starts, used), first_few)
+    timed_out = sum(each.timed_out for each in failures.values()) if failures else 0
+    return Outcome(_magnitudes(members, setup.starts, used), first_few, timed_out)
 
 
 @compiled

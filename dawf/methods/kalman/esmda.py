@@ -22,7 +22,7 @@ from dawf.methods.kalman.draws import MemberDraws
 from dawf.methods.kalman.ensemble import Setup
 from dawf.methods.kalman.resident import EnsemblePlan
 from dawf.problem.inverse import InverseProblem
-from dawf.problem.observations import ArrayObservations
+from dawf.problem.observations import ONCE, ArrayObservations
 from dawf.problem.priors.base import Prior
 from dawf.problem.probe import Probe, changed_parts
 from dawf.stats.moments import Moments
@@ -48,11 +48,11 @@ class Smoothing(EnsemblePlan):
             problem.prior,
             problem.parameters,
         )
-        data = problem.constants["observed_data"]["y"].expand_dims("time")
+        data = problem.constants["observed_data"]["data"].expand_dims(ONCE)
         observations = ArrayObservations(data, None, 0, problem.noise, problem.sensors)
         self.seen, self.weights = observations.at(0), method.weights()
         geometry = method.geometry(layout, None, observations.cov)
-        self.sensors = None if geometry is None else geometry.sensors(observations.sensors, None)
+        self.sensors = None if geometry is None else geometry.sensors(observations, None)
         self.many = not geometry and by_members.suits(
             self.count, layout.size, data.size, method.rotate
         )

@@ -173,7 +173,7 @@ class ExactFiltering(Plan):
         return {}
 
     def health(self, state: State) -> dict[str, Any]:
-        return {"solves": int(state["steps"]) * (self.problem.space.size + 2)}
+        return {"solves": int(state["steps"]) * (self.problem.space.size + 3)}
 
     def conclude(
         self, result: Tables, state: State, backend: Backend, append: Callable[[Records], None]
@@ -226,11 +226,13 @@ def _affine(
     what: str,
     used: Any = slice(None),
 ) -> tuple[Array, Array]:
-    """The value at `centre` and the matrix, from a step along each axis, and a check."""
+    """The value at `centre` and the matrix, from a step along each axis, and two checks."""
     oblique = np.sin(np.arange(1, len(centre) + 1)) - 0.3
-    values = function(centre + np.vstack([0 * steps, np.diag(steps), oblique * steps]))
-    changes = values[1:-1] - values[0]
-    error = np.abs(values[-1] - values[0] - oblique @ changes)
+    values = function(
+        centre + np.vstack([0 * steps, np.diag(steps), oblique * steps, -3 * oblique * steps])
+    )
+    changes = values[1:-2] - values[0]
+    error = np.abs(values[-2:] - values[0] - np.outer([1, -3], oblique @ changes)).max(axis=0)
     if not (error <= 1e-9 * np.abs(values).sum(axis=0))[used].all():
         raise InputError(f"The Kalman filter needs {what}, and it is not. {USE_ENSEMBLE}")
     return values[0], changes.T / steps

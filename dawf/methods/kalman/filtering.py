@@ -13,7 +13,7 @@ from dawf.core.settings import describe
 from dawf.methods.kalman import by_columns, by_members
 from dawf.methods.kalman.assessment import judge_filter, report_solves
 from dawf.methods.kalman.blocks import Cuts
-from dawf.methods.kalman.cycle import Cycle, Statistics
+from dawf.methods.kalman.cycle import Cycle, Row, Statistics
 from dawf.methods.kalman.draws import MemberDraws
 from dawf.methods.kalman.ensemble import Setup
 from dawf.methods.kalman.exact import ExactFilter
@@ -99,6 +99,9 @@ class Filtering(EnsemblePlan):
             if "members" in keep and not self.resident:
                 kept += [members for _, members in self.ensemble.pieces(step)]
         state["steps"] = np.array(stop)
+        if self.sensors and not state.get("reached"):
+            moved = (each.state[Row.FORECAST] != each.state[Row.ANALYSIS] for each in statistics)
+            state["reached"] = np.array(any(each.any() for each in moved))
 
         records = self.output.records(start, statistics, np.array(failed))
         if covariances:
@@ -137,6 +140,11 @@ class Filtering(EnsemblePlan):
         for step, time in enumerate(output.later.tolist(), len(times)):
             self.forecast(state, step, (before, before := time), None)
             append_moments("prediction", np.array([time]), np.array([step]))
+        if self.sensors and not state["reached"] and result["innovation"]["count"].any():
+            verdict.warnings.append(
+                "No observation changed any cell. Check that the sensors' positions and "
+                "`half_width` are in the units of the state's coordinates."
+            )
         report_solves(verdict, state, self.probe.repeats)
         return verdict
 
@@ -159,7 +167,7 @@ class Filtering(EnsemblePlan):
 
     def _sensors(self, geometry: Geometry) -> Any:
         problem = self.problem
-        return geometry.sensors(problem.observations.sensors, problem.dynamics.observation_matrix)
+        return geometry.sensors(problem.observations, problem.dynamics.observation_matrix)
 
     def _pieces(self, name: str, step: int) -> Iterator[tuple[int, Array]]:
         for first, members in self.ensemble.pieces(step):

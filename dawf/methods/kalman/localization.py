@@ -1,6 +1,5 @@
 """Localisation: where states and observations are, and how much each observation counts."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from dawf.core.errors import InputError, unknown_name
 from dawf.core.settings import Positive, settings
 from dawf.core.variables import Layout
 from dawf.methods.kalman.local import Domains
+from dawf.problem.observations import Observations
 
 EARTH_RADIUS = 6371.0  # km
 MAX_PAIRS = 2**28  # of a domain and an observation, in one tile
@@ -27,6 +27,9 @@ class Localization:
     they are longitude and latitude in degrees, and widths are kilometres on the Earth. `vertical`
     names a further coordinate, with its own width. With `patch`, cells within a box of that side
     share the weights of its centre, which is quicker on a fine grid.
+
+    On a staggered grid, `aliases` says which of `coords` each other coordinate stands for. Scalars,
+    and the variables named in `everywhere`, have no place, and see all the observations.
     """
 
     half_width: Positive | dict[str, Positive]
@@ -36,10 +39,17 @@ class Localization:
     vertical: str | None = None
     vertical_half_width: Positive | None = None
     patch: Positive | None = None
+    aliases: dict[str, str] | None = None
+    everywhere: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if (self.vertical is None) != (self.vertical_half_width is None):
             raise InputError("Give a Localization both `vertical` and `vertical_half_width`.")
+        widths = (
+            self.half_width.values() if isinstance(self.half_width, dict) else [self.half_width]
+        )
+        if (self.patch or 0) > min(widths, default=0):
+            raise InputError("A Localization's `patch` must be no wider than its `half_width`.")
         if self.sphere and (len(self.coords or ()) != 2 or self.period):
             raise InputError(
                 "On a sphere, `coords` names longitude and latitude, with no `period`."
@@ -67,7 +77,9 @@ class Geometry:
         self.settings, self.active = localization, active
         self.layout, self.labels = layout, layout.empty(("member",))
         widest = max(self.labels.data_vars.values(), key=lambda each: each.ndim)
-        dims = [str(dim) for dim in widest.dims[1:] if dim != localization.vertical]
+        aliases = localization.aliases or {}
+        dims = [aliases.get(str(dim), str(dim)) for dim in widest.dims[1:]]
+        dims = [dim for dim in dims if dim != localization.vertical]
         horizontal = list(localization.coords or dims)
         if not 1 <= len(horizontal) <= 3:
             raise InputError(f"Name one to three `coords` to localise by; the state has {dims}.")
@@ -75,13 +87,25 @@ class Geometry:
         self.names = horizontal + ([localization.vertical] if localization.vertical else [])
         known = [str(name) for name in {*self.labels.dims, *self.labels.coords} - {"member"}]
         periods = localization.period if isinstance(localization.period, dict) else {}
-        for name in (*self.names, *periods):
+        for name in (*self.names, *periods, *aliases):
             if name not in known:
                 raise InputError(unknown_name("coordinate to localise by:", name, known))
             if self.labels[name].dtype.kind not in "iuf":
                 raise InputError(f"{name!r} is not numeric. Name the `coords` to localise by.")
         common = None if periods else localization.period
         self.periods = np.array([periods.get(name, common or 0) for name in horizontal], float)
+        self.axes = {name: axis for axis, name in enumerate(self.names)}
+        self.axes |= {
+            other: self.axes[name] for other, name in aliases.items() if name in self.axes
+        }
+        for variable in self.labels.data_vars.values():
+            own = {self.axes.get(str(label), -1) for label in (*variable.dims, *variable.coords)}
+            placed = own >= set(range(self.dimension))
+            if variable.ndim > 1 and not placed and variable.name not in localization.everywhere:
+                raise InputError(
+                    f"{variable.name!r} lacks some of the coordinates {horizontal}. Say what its "
+                    "own stand for in `aliases`, or list it in `everywhere` if it has no place."
+                )
 
     def positions(self, columns: Array) -> Array:
         """Of some columns of the flat state. NaN stands for a coordinate that a variable lacks."""
@@ -89,25 +113,24 @@ class Geometry:
         positions = np.full((len(cells), len(self.names)), np.nan)
         for name, span in self.layout.spans.items():
             own, variable = (span.start <= cells) & (cells < span.stop), self.labels[name]
-            if variable.ndim > 1 and own.any():
+            if variable.ndim > 1 and own.any() and name not in self.settings.everywhere:
                 indices = np.unravel_index(cells[own] - span.start, variable.shape[1:])
                 index = dict(zip(variable.dims[1:], indices, strict=True))
-                for axis, label in enumerate(self.names):
+                for label, axis in self.axes.items():
                     if label in variable.coords or label in variable.dims:
                         coord: xr.DataArray = variable[label]
                         positions[own, axis] = coord.values[tuple(index[d] for d in coord.dims)]
-        lacking = np.isnan(positions[:, : self.dimension])
-        if (lacking.any(axis=1) != lacking.all(axis=1)).any():
-            raise InputError(
-                f"A variable must have all of {self.names[: self.dimension]}, or none."
-            )
         return positions
 
-    def sensors(self, columns: Mapping[str, Array], matrix: Any) -> Sensors:
+    def sensors(self, observations: Observations, matrix: Any) -> Sensors:
         """From named columns, or else from a matrix whose every row picks out one cell."""
-        horizontal = self.names[: self.dimension]
+        horizontal, columns = self.names[: self.dimension], observations.sensors
+        unused = np.isnan(observations.values) if observations.table is not None else False
         if all(name in columns for name in horizontal):
-            given = [finite_array(columns[name], f"The sensors' {name!r}") for name in horizontal]
+            given = [
+                finite_array(np.where(unused, 0, columns[name]), f"The sensors' {name!r}")
+                for name in horizontal
+            ]
             if vertical := self.settings.vertical:
                 if vertical not in columns:
                     raise InputError(f"The sensors need a {vertical!r}. NaN stands for all levels.")

@@ -117,15 +117,15 @@ class Output:
     def _add_observations(self) -> None:
         observations = self.problem.observations
         if observations.variable:
-            layout = self.problem.labels.apply({"y": observations.variable})
-            like, dim, length = layout.empty(("time",))["y"], "time", len(observations.times)
+            layout = self.problem.labels.apply({"data": observations.variable})
+            like, dim, length = layout.empty(("time",))["data"], "time", len(observations.times)
         else:
             like, dim, length = (
                 xr.DataArray(np.empty(0), {"row": np.arange(0)}),
                 "row",
                 observations.values.size,
             )
-        columns = dict.fromkeys(("y", "predicted_mean", "predicted_variance"), like.variable)
+        columns = dict.fromkeys(("data", "predicted_mean", "predicted_variance"), like.variable)
         columns["outlier"] = like.variable.astype(bool)
         template = xr.Dataset(columns, {**like.coords, "time": (dim, np.empty(0))})
         self.series["observations"] = Series(template, dim, length)
@@ -158,7 +158,10 @@ class Output:
             self.series["members"] = Series(members.assign_coords(time=np.empty(0)), "time", cycles)
         if "ensemble" in keep and self.members:
             last = layout.empty(("member",)).assign(self.space.static_fields)
-            last.attrs = {"structure": self.space.structure, "time": float(self.problem.times[-1])}
+            last.attrs = {
+                "structure": self.space.structure,
+                "ensemble_time": float(self.problem.times[-1]),
+            }
             self.series["ensemble"] = Series(last, "member", self.members)
 
     def _innovations(self, start: int, stop: int, predicted: Array) -> dict[str, Array]:
@@ -175,7 +178,7 @@ class Output:
             return np.bincount(cycle, np.where(present, terms, 0), cycles)
 
         count = total(present)
-        per_value = {"y": values, "outlier": outlier}
+        per_value = {"data": values, "outlier": outlier}
         per_value |= {"predicted_mean": predicted[0], "predicted_variance": predicted[1]}
         if variable := observations.variable:
             per_value = {
@@ -185,7 +188,7 @@ class Output:
         else:
             per_value |= {
                 "time": observations.times[start + cycle],
-                "row": observations.order[span],
+                "row": np.arange(span.start, span.stop),
             }
         return {f"observations/{name}": each for name, each in per_value.items()} | {
             "innovation/count": count.astype(int),

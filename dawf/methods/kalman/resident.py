@@ -36,7 +36,7 @@ class EnsemblePlan(Plan):
     def start(self, backend: Backend) -> State:
         self.ensemble = Ensemble(self.setup, backend, self.seconds)
         largest = self.populate()
-        counters = {name: np.array(0) for name in ("solves", "failed", "steps")}
+        counters = {name: np.array(0) for name in ("solves", "failed", "timed_out", "steps")}
         log = failures.empty_log(kept_input_size(self.setup.size))
         return self.with_members({**counters, **log, "largest": largest})
 

@@ -14,7 +14,7 @@ from dawf.core.randomness import Purpose
 from dawf.methods.kalman.ensemble import Ensemble, Outcome, Setup
 from dawf.problem.state_space import keep_within
 
-ABSURD = 1e4  # times both the median member and the largest initial one
+ABSURD = 1e4  # times both the largest initial member, and the smallest tenth of the present ones
 OVERFLOW = 1e100  # past this, covariances are not safe to form
 
 # These weights and their squares each sum to 1, so a blend has the survivors' mean and covariance,
@@ -34,7 +34,7 @@ def screen(
         return 0
     sound = (magnitudes < OVERFLOW).all(axis=1)
     if sound.any():
-        usual = np.maximum(np.quantile(magnitudes[sound], 0.5, axis=0, method="lower"), scale)
+        usual = np.maximum(np.quantile(magnitudes[sound], 0.1, axis=0, method="lower"), scale)
         sound &= ((magnitudes <= ABSURD * usual) | (usual == 0)).all(axis=1)
     failed = np.flatnonzero(~sound)
 
@@ -52,6 +52,7 @@ def screen(
         failures.note(state, step, member, cause(member).message, ensemble.input_of(member))
     if len(failed):
         state["failed"] = state["failed"] + len(failed)
+        state["timed_out"] = state["timed_out"] + outcome.timed_out
         _replace(ensemble, failed, np.flatnonzero(sound), step)
     return len(failed)
 

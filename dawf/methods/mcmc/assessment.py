@@ -9,7 +9,6 @@ import pandas as pd
 import xarray as xr
 
 from dawf.core.arrays import Array
-from dawf.core.model import NOT_REPEATABLE
 from dawf.core.protocols import Tables, Verdict
 from dawf.stats.convergence import diagnose
 from dawf.stats.evidence import evidence_table, stepping_stone
@@ -99,9 +98,7 @@ def moves(verdict: Verdict, result: Tables, settings: dict[str, Any]) -> None:
     _evidence(verdict, result, settings)
 
 
-def solves(
-    verdict: Verdict, result: Tables, health: dict[str, Any], in_posterior: int, repeats: bool
-) -> None:
+def solves(verdict: Verdict, result: Tables, health: dict[str, Any], in_posterior: int) -> None:
     verdict.summary.append(
         f"Solves: {health['solves']:,}, of which {health['failed_solves']:,} failed"
     )
@@ -111,8 +108,6 @@ def solves(
             f"({result['failures']['message'].values[-1]}). The posterior leaves out such inputs. "
             "If they are plausible, mend the model: the group `failed_inputs` has some."
         )
-    if not repeats:
-        verdict.warnings.append(NOT_REPEATABLE)
 
 
 def _evidence(verdict: Verdict, result: Tables, settings: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from dawf.core import failures
 from dawf.core.arrays import Array
 from dawf.core.compiled import compiled
 from dawf.core.errors import ModelError, Stopped
-from dawf.core.model import Failure
+from dawf.core.model import Failure, Solver
 from dawf.core.protocols import State
 from dawf.core.randomness import Purpose, Stream, generator
 from dawf.core.variables import Layout
@@ -48,7 +48,7 @@ class Setup:
     seed: int
 
 
-def start_chain(setup: Setup, chain: int) -> State:
+def start_chain(setup: Setup, chain: int, solver: Solver | None = None) -> State:
     """Put every rung at its own draw from the prior, where the model works."""
     rungs, problem = setup.rungs, setup.problem
     size, width = problem.prior.size, problem.parameters.size + setup.derived.size
@@ -68,27 +68,41 @@ def start_chain(setup: Setup, chain: int) -> State:
     state["step"][state["beta"] == 0] = 1
     if setup.reference == "learnt":
         state |= start_learning(rungs, size)
-    ladder = Ladder(setup, chain, state, 0)
+    ladder = Ladder(setup, chain, state, 0, solver)
     ladder.scatter_over_prior()
     return ladder.save()
 
 
-def advance_chain(setup: Setup, task: tuple[int, State, int, int]) -> tuple[State, State]:
+def advance_chain(
+    setup: Setup, task: tuple[int, State, int, int], solver: Solver | None = None
+) -> tuple[State, State]:
     chain, state, start, stop = task
-    ladder = Ladder(setup, chain, {name: array.copy() for name, array in state.items()}, start)
+    ladder = Ladder(
+        setup, chain, {name: array.copy() for name, array in state.items()}, start, solver
+    )
     draws = ladder.advance(stop)
     return ladder.save(), draws
 
 
-COUNTERS = ("solves", "failed", "failed_in_posterior", "round_trips", "counted_from", "steps")
+COUNTERS = (
+    "solves",
+    "failed",
+    "failed_in_posterior",
+    "timed_out",
+    "round_trips",
+    "counted_from",
+    "steps",
+)
 
 
 class Ladder:
     """A chain's state, brought to life for some steps. Row 0 is the hottest rung."""
 
-    def __init__(self, setup: Setup, chain: int, state: State, step: int) -> None:
+    def __init__(
+        self, setup: Setup, chain: int, state: State, step: int, solver: Solver | None
+    ) -> None:
         self.setup, self.chain, self.state, self.step = setup, chain, state, step
-        self.ledger = Ledger(setup.problem, setup.derived)
+        self.ledger = Ledger(setup.problem, setup.derived, solver)
         self.target = Target(self.ledger, self._beta(), self._frames(), setup.from_reference)
         if "position" in state:
             self.chains = Chains._make(state[name] for name in Chains._fields)
@@ -212,6 +226,7 @@ class Ladder:
         sampling = self.step >= warmup
         for beta, parameter, error in self.ledger.failures:
             state["failed"] += 1
+            state["timed_out"] += error.timed_out
             state["failed_in_posterior"] += sampling and beta == 1
             # A few from the warm-up, and as many again after it.
             if np.count_nonzero((state["failure_step"] >= warmup) == sampling) < failures.KEPT:
@@ -225,7 +240,9 @@ class Ladder:
         if problem.model.stochastic:
             return
         for _ in range(5):
-            if not (errors := problem.evaluate(self.chains.white[-1:]).errors):
+            if not (
+                errors := problem.evaluate(self.chains.white[-1:], None, self.ledger.solver).errors
+            ):
                 return
         raise Stopped(
             f"The model now fails on an input that it solved before: {errors[0].message}."

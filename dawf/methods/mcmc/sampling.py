@@ -1,7 +1,7 @@
 """A sampler applied to a problem: the chains are scattered, and their results gathered."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,8 +10,10 @@ import xarray as xr
 from dawf.core.arrays import Array, same
 from dawf.core.errors import InputError
 from dawf.core.failures import failure_tables
+from dawf.core.lockstep import in_lockstep
 from dawf.core.protocols import Backend, Plan, Records, Series, Stage, State, Tables, Verdict
 from dawf.core.settings import describe
+from dawf.core.spread import ROUND_TRIP, Spread
 from dawf.methods.mcmc import assessment
 from dawf.methods.mcmc.frames import Frames
 from dawf.methods.mcmc.invariance import kernel_fingerprint
@@ -46,9 +48,11 @@ class Sampling(Plan):
             warmup = 1000 * (size + 2) if learns else 2000
         self.settings = describe(method) | {"reference": reference, "warmup": warmup}
         self.stages = [Stage("warm-up", warmup), Stage("sampling", method.draws * method.thin)]
-        self.constants, self.tasks = problem.constants, method.chains
 
         self.probe = Probe(problem, seed)
+        self.constants, self._seconds = problem.constants, self.probe.seconds
+        slow = self._seconds * method.temperatures > ROUND_TRIP
+        self.tasks = method.chains * (method.temperatures if slow else 1)
         self.values, self.stored = self.probe.values, self.probe.stored
         self.setup = Setup(
             problem=problem,
@@ -92,13 +96,13 @@ class Sampling(Plan):
         return [] if same(np.array(before), np.array(now)) else ["the model"]
 
     def start(self, backend: Backend) -> State:
-        return _join(backend.map(start_chain, self.setup, range(self.method.chains)))
+        return _join(self._map(start_chain, range(self.method.chains), backend))
 
     def advance(
         self, state: State, start: int, stop: int, backend: Backend
     ) -> tuple[State, Records]:
         tasks = [(number, chain, start, stop) for number, chain in enumerate(self._split(state))]
-        chains, draws = zip(*backend.map(advance_chain, self.setup, tasks), strict=True)
+        chains, draws = zip(*self._map(advance_chain, tasks, backend), strict=True)
         values, misfit, energy = (
             np.stack([each[name] for each in draws]) for name in ("values", "misfit", "energy")
         )
@@ -155,8 +159,19 @@ class Sampling(Plan):
             if spoilt[name].any()
         ]
         failed = int(_stack(chains, "failed_in_posterior").sum())
-        assessment.solves(verdict, result, self.health(state), failed, self.probe.repeats)
+        assessment.solves(verdict, result, self.health(state), failed)
+        verdict.note_repeatability(self.probe.repeats, int(_stack(chains, "timed_out").sum()))
         return verdict
+
+    def _map(self, task: Callable[..., Any], items: Sequence[Any], backend: Backend) -> list[Any]:
+        """A chain to a worker or, if solves are slow and workers would idle, a solve to each."""
+        spread = Spread(self.problem.model, backend, self._seconds)
+        each, chains = spread.batches(self.method.temperatures), len(items)
+        if chains < backend.workers and spread.pays(chains * each, each):
+            results = in_lockstep(functools.partial(task, self.setup), items, spread)
+            self._seconds = spread.seconds
+            return results
+        return backend.map(task, self.setup, items)
 
     def _series(self) -> dict[str, Series]:
         chains, rungs = self.method.chains, self.method.temperatures

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from dawf.core.arrays import Array
 from dawf.core.errors import InputError
-from dawf.core.model import Failure
+from dawf.core.model import Failure, Solver
 from dawf.core.variables import Layout
 from dawf.methods.mcmc.bends import BentFrames
 from dawf.methods.mcmc.chains import Chains
@@ -19,8 +19,10 @@ from dawf.problem.inverse import Evaluation, InverseProblem
 class Ledger:
     """Solves a problem and keeps the books: how often, and what failed."""
 
-    def __init__(self, problem: InverseProblem, derived: Layout) -> None:
-        self.problem, self.derived = problem, derived
+    def __init__(
+        self, problem: InverseProblem, derived: Layout, solver: Solver | None = None
+    ) -> None:
+        self.problem, self.derived, self.solver = problem, derived, solver
         self.rng: Generator | None = None  # for a stochastic model
         self.solves = 0
         self.failures: list[tuple[float, Array, Failure]] = []
@@ -28,7 +30,7 @@ class Ledger:
 
     def solve(self, white: Array, beta: Array) -> tuple[Array, Array]:
         """The misfit and the flat values at `white`."""
-        evaluation = self.problem.evaluate(white, self.rng)
+        evaluation = self.problem.evaluate(white, self.rng, self.solver)
         self.solves += len(white)
         for row, error in evaluation.errors.items():
             self.failures.append((beta[row], evaluation.parameters[row], error))
