@@ -29,7 +29,7 @@ CASES = [
         "white-noise-forcing",
         "problem.kmax=4",
         "problem.grid=12",
-        "method.draws=900",
+        "method.draws=2500",
         "method.thin=4",
     ),
     ("lorenz96", "problem.size=24000", "problem.cycles=100", "problem.spacing=100"),

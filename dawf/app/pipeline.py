@@ -21,7 +21,7 @@ from dawf.core.threads import one_thread
 from dawf.studies.points import Points, checked_values
 from dawf.studies.sweep import Sweep
 
-METHODS = ("PCN", "MCMC", "Kalman", "EnKF", "ETKF", "ESMDA")
+METHODS = ("PCN", "MALA", "MCMC", "SMC", "MAP", "Kalman", "EnKF", "ETKF", "ESMDA")
 MAX_CASES = 100_000
 
 

@@ -22,8 +22,13 @@ CONFIG = {
     # node is still noticed, when its connection times out.
     "distributed.worker.daemon": False,
     "distributed.scheduler.worker-ttl": None,
-    # Sampling the stacks of the workers takes the GIL from them a hundred times a second.
+    # Dask's monitors wake every process a hundred times a second, and take the GIL from the model.
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.tick.cycle": "10s",
+    "distributed.admin.tick.limit": "1h",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
 }
 
 

@@ -216,6 +216,13 @@ class Model:
         for member in members:
             self._solve_into(solves, slice(member, member + 1), inputs, rng, args)
 
+    def collected(self, result: Any, count: int) -> Solves:
+        """A result for one batch, checked and with a member axis."""
+        assert self.result
+        solves = Solves(np.empty((count, *self.result.shape)), {}, {})
+        self._keep(result, solves, slice(0, count) if self.batch_size else 0)
+        return solves
+
     def _keep(self, result: Any, solves: Solves, rows: int | slice) -> None:
         batch = () if isinstance(rows, int) else (rows.stop - rows.start,)
         if type(result) is tuple and len(result) == 2 and isinstance(result[1], Mapping):

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from dawf.core.arrays import Array
-from dawf.core.variables import plain_labels
+from dawf.core.variables import Layout, plain_labels
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -101,6 +101,19 @@ class Series(NamedTuple):
     dim: str
     length: int
 
+    @classmethod
+    def of_draws(cls, layout: Layout, chains: int, draws: int) -> "Series":
+        template = layout.dataset(np.empty((chains, 0, layout.size)), ("chain", "draw"))
+        return cls(
+            template.assign_coords(chain=np.arange(chains), draw=np.arange(0)), "draw", draws
+        )
+
+    @staticmethod
+    def draw_records(layout: Layout, values: Array, first: int) -> dict[str, Array]:
+        """For the group `posterior`, from flat values (chain, draw, size)."""
+        rows = layout.split(values) | {"draw": first + np.arange(values.shape[1])}
+        return {f"posterior/{name}": each for name, each in rows.items()}
+
     @property
     def row_bytes(self) -> int:
         return sum(self.bytes_per_row(name) for name in self.growing)
@@ -174,6 +187,8 @@ class Plan(ABC):
     """Roughly the bytes of one state."""
     tasks: int
     """How many workers can be kept busy."""
+    open_ended = False
+    """Whether the number of steps is only a distant limit, and says nothing of the time left."""
     resident = False
     """Whether the state lives on the workers, to be changed in place and fetched on demand."""
 
@@ -213,6 +228,10 @@ class Plan(ABC):
         self, state: State, start: int, stop: int, backend: Backend
     ) -> tuple[State, Records]:
         """Take the steps from `start` up to `stop`. Only a resident `state` is changed."""
+
+    def reached(self, state: State, result: Callable[[], Tables]) -> bool:
+        """Whether to stop here, before the last step. It is asked at the end of each stage."""
+        return False
 
     @abstractmethod
     def longest_round(self, size: int) -> int:

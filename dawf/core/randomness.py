@@ -21,6 +21,9 @@ class Purpose(IntEnum):
     REPLACE = 9
     TRUTH = 10
     REPLICATE = 11
+    OPTIMISE = 12
+    CURVATURE = 13
+    SCOUT = 14
 
 
 def generator(seed: int, purpose: Purpose, stream: int = 0, step: int = 0) -> Generator:

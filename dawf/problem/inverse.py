@@ -1,5 +1,6 @@
 """The inverse problem: a prior, a model and data."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from dawf.core.model import Failure, Model, Solver
 from dawf.core.randomness import child
 from dawf.core.settings import keywords
 from dawf.core.variables import Labels, Variable, constant_table
+from dawf.problem.derivatives import GRADIENT, Derivatives
 from dawf.problem.noise import GaussianMisfit
 from dawf.problem.priors.gaussian import Gaussian
 from dawf.problem.priors.marginal import as_prior
@@ -29,6 +31,8 @@ class Evaluation(NamedTuple):
     output: Array
     derived: dict[str, Array]
     errors: dict[int, Failure]
+    gradient: Array
+    """Of the misfit, by the white coordinates. It is empty unless it was asked for."""
 
 
 class InverseProblem:
@@ -39,7 +43,8 @@ class InverseProblem:
     named derived outputs.
 
     `dims` names the axes of parameters, derived outputs and "data", and `coords` labels
-    them. `constants` are stored with the result. `reference` speeds up the samplers.
+    them. `constants` are stored with the result. `reference` speeds up the samplers, and so
+    does a `surrogate`: a cheap stand-in for the function, whose errors they correct.
     `sensors` gives the data's positions and `type`, for localisation.
     """
 
@@ -53,6 +58,7 @@ class InverseProblem:
         noise: Gaussian | None = None,
         log_likelihood: Callable[..., Any] | None = None,
         reference: Reference | None = None,
+        surrogate: Callable[..., Any] | None = None,
         sensors: Mapping[str, Any] | None = None,
         dims: Mapping[str, Sequence[str]] | None = None,
         coords: Mapping[str, Any] | None = None,
@@ -65,14 +71,14 @@ class InverseProblem:
         self.reference = _check_reference(reference, self.prior.size)
 
         self.data: Array | None = None
-        self.noise, self._misfit = noise, None
+        self.noise, self.misfit = noise, None
         if log_likelihood is not None and forward is None and data is None and noise is None:
             self.model = Model(log_likelihood, "log_likelihood", self.prior.unpack, Variable(()))
         elif log_likelihood is None and forward is not None and data is not None and noise:
             self.data = check_data(data)
             observed = self.labels.apply({"data": Variable.like(data, self.data.shape)})
             self.model = Model(forward, "forward", self.prior.unpack, observed.variables["data"])
-            self._misfit = GaussianMisfit(noise, self.data, observed.variables["data"], self.prior)
+            self.misfit = GaussianMisfit(noise, self.data, observed.variables["data"], self.prior)
             self.constants["observed_data"] = observed.dataset(self.data.ravel())
         else:
             raise InputError(
@@ -80,27 +86,65 @@ class InverseProblem:
                 "alone."
             )
 
+        self.derivatives, self.surrogate = self._derivatives(), None
+        if surrogate is not None:
+            self.surrogate = cheap = copy.copy(self)
+            cheap.surrogate = None
+            cheap.model = Model(surrogate, "surrogate", self.prior.unpack, self.model.result)
+            cheap.derivatives = cheap._derivatives()
+            if cheap.model.stochastic or self.model.stochastic:
+                raise InputError(
+                    "A `surrogate`, and the model that it stands in for, must be deterministic."
+                )
+
+    @staticmethod
+    def require(problem: Any, method: str) -> "InverseProblem":
+        if not isinstance(problem, InverseProblem):
+            raise InputError(f"{method} needs an InverseProblem, not {type(problem).__name__}.")
+        return problem
+
+    def require_derivatives(self, user: str) -> Derivatives:
+        if self.derivatives is None:
+            raise InputError(
+                f"{user} needs the derivatives of a deterministic `{self.model.role}`. Attach them "
+                "with dawf.differentiable, or use a method that needs none: PCN, SMC or ESMDA."
+            )
+        return self.derivatives
+
+    def _derivatives(self) -> Derivatives | None:
+        usable = hasattr(self.model.function, "linearize") and not self.model.stochastic
+        return Derivatives(self.model, self.prior, self.misfit) if usable else None
+
     def evaluate(
-        self, white: Array, rng: Generator | None = None, solve: Solver | None = None
+        self,
+        white: Array,
+        rng: Generator | None = None,
+        solve: Solver | None = None,
+        gradient: bool = False,
     ) -> Evaluation:
         """Solve at `white`, of shape (member, size). A stochastic model needs `rng`.
 
         `solve` stands in for the model's own, to send the work elsewhere.
         """
-        parameters = self.prior.transform(white)
-        generators = (lambda _: child(rng)) if rng else None
-        output, derived, errors = (solve or self.model.solve)(parameters, generators)
-        misfit = self._misfit(output, parameters) if self._misfit else -output
+        parameters, slope = self.prior.transform(white), white[:, :0]
+        if gradient and self.derivatives:
+            output, derived, errors = (solve or self.derivatives.model.solve)(parameters, None)
+            flat = derived.pop(GRADIENT) if GRADIENT in derived else np.nan * parameters
+            misfit, slope = output, self.prior.pull(white, flat)
+        else:
+            generators = (lambda _: child(rng)) if rng else None
+            output, derived, errors = (solve or self.model.solve)(parameters, generators)
+            misfit = self.misfit(output, parameters) if self.misfit else -output
         if not math.isfinite(sum(misfit.tolist())):
             # A log-likelihood of minus infinity is an answer: the data rule this parameter out.
-            failed = ~np.isfinite(misfit) if self._misfit else ~(misfit > -np.inf)
+            failed = ~np.isfinite(misfit) if self.misfit else ~(misfit > -np.inf)
             misfit[failed] = np.nan
             for member in np.flatnonzero(failed).tolist():
                 if np.isfinite(parameters[member]).all():
                     errors.setdefault(member, Failure(f"`{self.model.role}` gave NaN or infinity"))
                 else:
                     errors[member] = Failure("the prior overflows: the data lie far outside it")
-        return Evaluation(misfit, parameters, output, derived, errors)
+        return Evaluation(misfit, parameters, output, derived, errors, slope)
 
 
 def check_data(given: ArrayLike) -> Array:

@@ -43,7 +43,7 @@ class GaussianMisfit:
     def __init__(self, noise: Gaussian, data: Array, labels: Variable, prior: Prior) -> None:
         mean, sd = check_noise(noise, labels)
         self.present = np.flatnonzero(~np.isnan(data))
-        self.complete = self.present.size == data.size
+        self.size, self.complete = data.size, self.present.size == data.size
         self.data = (data.ravel() - mean)[self.present]
         self.weight = 1 / sd[self.present]
         self.factor = self.level = None
@@ -56,19 +56,48 @@ class GaussianMisfit:
 
     def __call__(self, predicted: Array, parameters: Array) -> Array:
         """`predicted` is (member, *data.shape), and `parameters` is (member, flat)."""
-        predicted = predicted.reshape(len(predicted), -1)
-        if not self.complete:
-            predicted = predicted.take(self.present, axis=1)
+        predicted = self._present(predicted)
         if self.factor is not None:
-            residual = (predicted - self.data).T
-            white = scipy.linalg.solve_triangular(
-                self.factor, residual, lower=True, check_finite=False
-            )
-            return (white**2).sum(axis=0) / 2 + self.constant
+            return (self._whiten(predicted - self.data) ** 2).sum(axis=1) / 2 + self.constant
         if self.level is not None:
             sd = parameters[:, self.level]
             return (((predicted - self.data) / sd) ** 2 / 2 + np.log(sd)).sum(1) + self.constant
         return _weighted_squares(predicted, self.data, self.weight, self.constant)
+
+    def residuals(self, predicted: Array) -> Array:
+        """Of the data that are present, in units of noise of a known level."""
+        return self._whiten(self._present(predicted) - self.data)
+
+    def precision(self, change: Array) -> Array:
+        """R⁻¹ times a change of the predictions, for noise of a known level."""
+        return self._everywhere(self._whiten(self._whiten(self._present(change)), "T"))
+
+    def gradient(self, predicted: Array, parameters: Array) -> tuple[Array, Array | float]:
+        """By the predictions, and by the parameters that are noise levels."""
+        if self.level is None:
+            return self._everywhere(self._whiten(self.residuals(predicted), "T")), 0.0
+        sd, direct = parameters[:, self.level], np.zeros(parameters.shape)
+        scaled = (self._present(predicted) - self.data) / sd
+        np.add.at(direct.T, self.level, ((1 - scaled**2) / sd).T)
+        return self._everywhere(scaled / sd), direct
+
+    def _whiten(self, values: Array, trans: str = "N") -> Array:
+        if self.factor is None:
+            return values * self.weight
+        return scipy.linalg.solve_triangular(
+            self.factor, values.T, trans, lower=True, check_finite=False
+        ).T
+
+    def _present(self, values: Array) -> Array:
+        values = values.reshape(len(values), -1)
+        return values if self.complete else values.take(self.present, axis=1)
+
+    def _everywhere(self, values: Array) -> Array:
+        if self.complete:
+            return values
+        full = np.zeros((len(values), self.size))
+        full[:, self.present] = values
+        return full
 
 
 def _find_level(name: str, prior: Prior, shape: tuple[int, ...]) -> Array:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 
 import numpy as np
+import xarray as xr
 
 from dawf.core.arrays import Array, same
 from dawf.core.errors import InputError, ModelError
@@ -39,6 +40,7 @@ class Probe:
             raise ModelError(fails_everywhere(problem, error, MAX_TRIES))
 
         attempt, first = next(iter(self.found.items()))
+        self.first_point = self._draw(attempt)[0]
         began = time.perf_counter()
         self.repeats = np.array_equal(self._evaluate(attempt).output, first.output, equal_nan=True)
         self.seconds = time.perf_counter() - began
@@ -80,16 +82,35 @@ class Probe:
             parts["the noise level's name"] = np.array(noise.sd_name or "")
         return parts
 
+    def differences(self, stored: Mapping[str, Array], current: Mapping[str, Array]) -> list[str]:
+        changed = [
+            name
+            for name in {**stored, **current}
+            if name not in stored or name not in current or not same(stored[name], current[name])
+        ]
+        # Another prior gives the model other inputs.
+        comparable = self.repeats and "the prior" not in changed
+        return [
+            name for name in changed if comparable or name not in ("the model", "the surrogate")
+        ]
+
+    def labelled(self, white: Array) -> xr.Dataset:
+        """The parameters and the derived outputs at one point."""
+        found = self.problem.evaluate(white, generator(self.seed, Purpose.PROBE))
+        outputs = [found.derived[name] for name in self.derived.variables]
+        return self.values.dataset(np.concatenate([found.parameters, *outputs], axis=None))
+
     def _flatten(self, evaluation: Evaluation) -> Array:
         return np.concatenate([evaluation.output, *evaluation.derived.values()], axis=None)
 
+    def _draw(self, attempt: int) -> tuple[Array, np.random.Generator]:
+        rng = generator(self.seed, Purpose.PROBE, 1, attempt)
+        return rng.standard_normal((1, self.problem.prior.size)), rng
+
     def _evaluate(self, attempt: int) -> Evaluation:
         self.solves += 1
-        rng = generator(self.seed, Purpose.PROBE, 1, attempt)
         with np.errstate(all="ignore"):
-            evaluation = self.problem.evaluate(
-                rng.standard_normal((1, self.problem.prior.size)), rng
-            )
+            evaluation = self.problem.evaluate(*self._draw(attempt))
         if not np.isfinite(evaluation.parameters).all():
             raise InputError("The prior is not finite: a draw from it overflows. Narrow it.")
         return evaluation
@@ -108,11 +129,3 @@ def fails_everywhere(problem: InverseProblem, error: Failure | None, tries: int)
     if error is None:
         return f"{opening} It is minus infinity at each. Put hard constraints in the prior."
     return f"{opening} The first failure:\n\n{error.report}"
-
-
-def changed_parts(stored: Mapping[str, Array], current: Mapping[str, Array]) -> list[str]:
-    return [
-        name
-        for name in {**stored, **current}
-        if name not in stored or name not in current or not same(stored[name], current[name])
-    ]

@@ -1,5 +1,6 @@
 """One run and its store: where it starts from, and how it gets back there when a worker is lost."""
 
+import itertools
 from contextlib import ExitStack
 from typing import Any
 
@@ -8,7 +9,7 @@ import xarray as xr
 from dawf.core.errors import Lost, Stopped
 from dawf.core.memory import require_memory
 from dawf.core.model import OUT_OF_RESOURCES
-from dawf.core.protocols import Backend, Plan
+from dawf.core.protocols import Backend, Plan, Stage
 from dawf.core.signals import Signals
 from dawf.runner.identity import continue_run
 from dawf.runner.loop import Loop, Writer
@@ -45,7 +46,7 @@ class Job:
     def done(self) -> bool:
         """Whether the store already holds all that is asked for."""
         last, plan = self.last, self.plan
-        if not (self.journal and last and last.finished and last.step == plan.steps):
+        if not (self.journal and last and last.finished and last.steps == plan.steps):
             return False
         stored = reader.open(self.journal.store)
         constants = all(
@@ -60,7 +61,10 @@ class Job:
             f" Run it again to carry on from the last commit in {journal.store}." if journal else ""
         )
         try:
-            with Display(self.plan.stages, self._step, quiet) as display, signals.listening():
+            with (
+                Display(_merged(self.plan.stages), self._step, quiet) as display,
+                signals.listening(),
+            ):
                 losses = 0
                 while True:
                     step = self._step
@@ -91,7 +95,7 @@ class Job:
             else:
                 state = plan.start(backend)
         commit = Commit(
-            self.attrs, list(plan.stages), self._step, seconds=last.seconds if last else 0
+            self.attrs, _merged(plan.stages), self._step, seconds=last.seconds if last else 0
         )
         writer = self._writer()
         try:
@@ -125,3 +129,8 @@ class Job:
                 "Give it a `store`, or keep less (such as fewer `draws`, with a larger `thin`)."
             )
             require_memory(records + state, "The result of this run", remedy)
+
+
+def _merged(stages: list[Stage]) -> list[tuple[str, int]]:
+    runs = itertools.groupby(stages, lambda stage: stage.name)
+    return [(name, sum(stage.steps for stage in run)) for name, run in runs]

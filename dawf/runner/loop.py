@@ -1,5 +1,8 @@
 """Rounds of steps, and commits between them. The clock sets their lengths and nothing else."""
 
+import bisect
+import functools
+import itertools
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -10,7 +13,7 @@ import xarray as xr
 from dawf.core.errors import Lost
 from dawf.core.protocols import Backend, Plan, Records, State, Tables
 from dawf.core.signals import Signals
-from dawf.runner.progress import Display, stage_at
+from dawf.runner.progress import Display
 from dawf.store.journal import Commit
 
 # Both grow with the time spent, so a short run answers at once and a long one wastes nothing.
@@ -49,11 +52,16 @@ class Loop:
     def run(self, display: Display) -> None:
         """Step to the end. However this ends, what can be committed is."""
         plan, steps, intact = self.plan, 1, True
+        ends = list(itertools.accumulate(stage.steps for stage in plan.stages))
         with ThreadPoolExecutor(1) as background:
             writing: Future[None] | None = None
             try:
                 while self.step < plan.steps:
-                    stop = min(self.step + steps, stage_at(plan.stages, self.step)[1])
+                    if self.step in ends and plan.reached(
+                        self.state, functools.partial(self._so_far, writing)
+                    ):
+                        break
+                    stop = min(self.step + steps, ends[bisect.bisect_right(ends, self.step)])
                     started = time.monotonic()
                     with self.signals.interruptible():
                         intact = not plan.resident
@@ -67,7 +75,7 @@ class Loop:
                     else:  # while the next round runs
                         writing = background.submit(self._write, records, stop, state)
                     intact, records = True, {}
-                    display.show(stop, pace)
+                    display.show(stop, pace, plan.health(state) if plan.open_ended else None)
                     if self.writer.last and stop < plan.steps and self.backend.outgrown():
                         raise Lost("More workers have joined.")
                     wanted = int(self._scaled(ROUND_SECONDS, 1 / 4) / pace)
@@ -89,6 +97,12 @@ class Loop:
             "reproducible": verdict.reproducible,
         }
         writer.finish(replace(commit, attrs=attrs), plan.tables(state) | verdict.tables)
+
+    def _so_far(self, writing: Future[None] | None) -> Tables:
+        if writing:
+            writing.result()
+        self._commit(self.step, self.state)
+        return self.writer.groups()
 
     def _write(self, records: Records, step: int, state: State) -> None:
         self.writer.append(records)

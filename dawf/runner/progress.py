@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from datetime import timedelta
 from types import TracebackType
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -55,16 +56,22 @@ class Display:
     def say(self, message: str) -> None:
         self.console.out(message, highlight=False)
 
-    def show(self, step: int, seconds_per_step: float) -> None:
+    def show(self, step: int, seconds_per_step: float, health: dict[str, Any] | None) -> None:
+        """`health` stands in for the time left, when that cannot be known."""
         stage, _ = stage_at(self.stages, step)
         self.rounds += 1
         # The first rounds are short, and may include compilation.
         known = self.rounds > 2 and step < self.steps
         left = f"{clock((self.steps - step) * seconds_per_step)} left" if known else ""
+        if health:
+            left = ", ".join(
+                f"{name.replace('_', ' ')} {value:,.6g}" for name, value in health.items()
+            )
         self.bar.update(self.task, completed=step, description=stage, left=left)
         elapsed = time.monotonic() - self.began
         if not self.live and (stage != self.stage or elapsed >= self.next_line):
             done = f"{stage}: step {step:,} of {self.steps:,} ({step / self.steps:.0%})"
+            done = f"{stage}: step {step:,}" if health else done
             self.console.out(f"[{clock(elapsed)}] {done}{left and ', '}{left}", highlight=False)
             self.next_line = elapsed + min(max(FIRST_LINE_GAP, elapsed / 4), LONGEST_LINE_GAP)
         self.stage = stage

@@ -44,9 +44,13 @@ class MemoryWriter:
     def groups(self) -> Tables:
         for group in self.series.keys() - self._labelled.keys():
             template, arrays = self.series[group].template, self.arrays[group]
+            filled = {self.series[group].dim: slice(self.lengths[group])}
             variables = {
                 name: xr.Variable(each.dims, arrays.get(str(name), each.data), each.attrs)
                 for name, each in template.variables.items()
+            }
+            variables = {
+                n: each.isel(filled, missing_dims="ignore") for n, each in variables.items()
             }
             coords = {name: variables.pop(name) for name in template.coords}
             self._labelled[group] = xr.Dataset(variables, coords, template.attrs)

@@ -83,6 +83,11 @@ class StoreWriter:
     def finish(self, commit: Commit, tables: Tables) -> None:
         """Make the store plain Zarr, which needs no dawf to read."""
         self.claim.check()
+        for group, series in self.series.items():  # a run may have met its target early
+            for name, array in (
+                self.arrays[group].items() if self.lengths[group] < series.length else ()
+            ):
+                array.resize(series.shape(name, self.lengths[group]))
         for group, table in tables.items():
             self._write_group(group, table)
         zarr.open_group(self.zarr, use_consolidated=False).attrs.put(commit.attrs)

@@ -56,7 +56,7 @@ def forcing_problem(
     # The noise on the grid amounts to independent noise on each mode that the grid resolves.
     noisy_modes, mode_noise = basis.project(fields), noise / grid
     observed = 2 * np.abs(basis.wavenumbers).max(axis=1) < grid
-    observe: Callable[[Array], Array] = GridVelocity(basis=basis, n=grid)
+    observe: GridVelocity | LowModes = GridVelocity(basis=basis, n=grid)
     data, sd, data_dims = fields, noise, ["time", "component", "x", "y"]
     if observations == "modes":
         observe, observed = LowModes(basis=basis, below=4), observed & (wavenumber < 4)
@@ -65,10 +65,20 @@ def forcing_problem(
     plotted = [k for k in PLOTTED if k <= kmax]
     columns = [basis.index((0, k), "cos") for k in plotted]
 
-    @dawf.batched
-    def forward(paths: Array) -> tuple[Array, dict[str, Array]]:
-        velocity = flow.evolve(initial, times, wiener=paths)
+    def outputs(paths: Array, velocity: Array) -> tuple[Array, dict[str, Array]]:
         return observe(velocity), {"velocity": velocity, "W_plotted": paths[:, :, columns]}
+
+    @dawf.batched(size=8)
+    def forward(paths: Array) -> tuple[Array, dict[str, Array]]:
+        return outputs(paths, flow.evolve(initial, times, wiener=paths))
+
+    def linearize(paths: Array) -> tuple:
+        base = flow.linearize(initial, times, wiener=paths)
+        return (
+            outputs(paths, base.path),
+            lambda cotangent: base.adjoint(observe.adjoint(cotangent))[1],
+            lambda change: observe(base.tangent(wiener=change)),
+        )
 
     def residual(white: Array) -> Array:
         velocity = flow.evolve(initial, times, wiener=prior(white.ravel())[None])[0]
@@ -80,7 +90,7 @@ def forcing_problem(
 
     return dawf.InverseProblem(
         prior=prior,
-        forward=forward,
+        forward=dawf.differentiable(forward, linearize=linearize),
         data=data,
         noise=dawf.Gaussian(sd=sd),
         reference=per_mode_reference(response.T, residual),

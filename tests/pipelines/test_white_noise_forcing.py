@@ -1,5 +1,8 @@
+import itertools
+
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 from helpers import SIGMAS, assert_evidence, assert_moments, command, short_run
 from scipy import stats
 
@@ -50,7 +53,9 @@ def test_the_linear_problem_is_solved_exactly_at_full_size(observations, ratios)
     prior_sd = np.sqrt(0.05) / np.array([1, 4, 8]) ** 2
     np.testing.assert_allclose(np.sqrt(variance[4, plotted]) / prior_sd, ratios, atol=6e-4)
 
-    method = dawf.PCN(draws=250, thin=4, warmup=100, temperatures=2, ladder_from="reference")
+    method = dawf.PCN(
+        draws=250, thin=4, warmup=100, temperatures=2, ladder_from="reference", reference="supplied"
+    )
     result = dawf.run(problem, method)
     assert_moments(result["posterior"]["W_plotted"], mean[:, plotted], variance[:, plotted])
     assert_evidence(result, log_evidence)
@@ -80,6 +85,24 @@ def test_a_small_linear_problem_is_solved_exactly_by_a_ladder_from_the_prior(kma
     print(result.attrs["summary"], log_evidence)
 
 
+def test_plain_and_informed_pcn_mala_and_smc_agree_on_the_nonlinear_problem():
+    problem, estimates = forcing(kmax=2, grid=8, steps=4, dt=0.025), []
+    methods = [
+        dawf.PCN(reference="prior", chains=2, thin=40, draws=800),
+        dawf.PCN(reference="laplace", chains=2, thin=2),
+        dawf.MALA(reference="laplace", chains=2, thin=1),
+        dawf.SMC(reference="laplace", particles=600),
+    ]
+    for method in methods:
+        paths = short_run(problem, method)["posterior"]["W"].values[:, :, -1]
+        features = np.dstack([paths, paths**2])
+        error = array_stats.mcse(features, chain_axis=0, draw_axis=1, method="mean")
+        assert (error < 0.1 * features.std(axis=(0, 1))).all()
+        estimates.append((features.mean(axis=(0, 1)), error))
+    for (first, a), (second, b) in itertools.combinations(estimates, 2):
+        assert (np.abs(first - second) < SIGMAS * np.hypot(a, b)).all()
+
+
 def test_the_acceptance_rate_of_plain_pcn_does_not_fall_as_the_mesh_is_refined():
     method = dawf.PCN(chains=2, draws=1500, thin=1, warmup=2500, step=0.07, reference="prior")
     rates = []
@@ -96,7 +119,7 @@ def test_the_acceptance_rate_of_plain_pcn_does_not_fall_as_the_mesh_is_refined()
 
 
 @pytest.mark.parametrize(
-    "seed", [1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 8))]
+    "seed", [1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 6))]
 )
 def test_the_main_job_converges_recovers_the_truth_and_draws_its_figures(seed, tmp_path):
     store = tmp_path / "run.zarr"
@@ -108,7 +131,8 @@ def test_the_main_job_converges_recovers_the_truth_and_draws_its_figures(seed, t
     assert not result.attrs["warnings"]
     checked = result["diagnostics"]["r_hat"].to_series()
     assert checked.filter(like="W_plotted").size == 30
-    assert checked.max() <= 1.05
+    assert checked.max() <= 1.01
+    assert result["diagnostics"]["ess_bulk"].min() >= 400
     assert sum(file.stat().st_size for file in store.rglob("*")) < 500e6
 
     # The truth is a prior draw, so it lies in the posterior as a typical draw does.

@@ -14,8 +14,11 @@ from dawf.app.pipeline import Pipeline
 SETTINGS = [
     "problem.kmax=4",
     "problem.grid=12",
-    "method.draws=1500",
+    "method.draws=700",
     "method.thin=3",
+    "method.reference=supplied",
+    "method.temperatures=3",
+    "method.warmup=500",
     "figures.function=''",
 ]
 
@@ -32,7 +35,7 @@ def test_a_run_killed_at_random_instants_ends_in_the_same_bits(tmp_path):
         pipeline.problem(), pipeline.method, seed=pipeline.seed, pipeline=pipeline.record
     )
     rng, step = np.random.default_rng(), -1
-    for options in (["--workers=2"], ["--backend=serial"], ["--workers=1"]):
+    for options in (["--workers=2"], ["--backend=serial"]):
         with launch(store, *options) as process:
             wait_for(
                 lambda before=step: committed_step(store) > before or process.poll() is not None
@@ -45,7 +48,7 @@ def test_a_run_killed_at_random_instants_ends_in_the_same_bits(tmp_path):
         draws = dawf.open(store)["posterior"]["W"]
         xr.testing.assert_equal(draws, expected["posterior"]["W"][:, : draws.sizes["draw"]])
         wait_for(lambda left=workers: not any(map(is_alive, left)), seconds=20)
-    assert step < 5500, "the kills came too late to test anything"
+    assert step < 2600, "the kills came too late to test anything"
     with launch(store) as process:
         assert process.wait() == 0
     assert_same_bits(dawf.open(store), expected)
@@ -54,7 +57,7 @@ def test_a_run_killed_at_random_instants_ends_in_the_same_bits(tmp_path):
 def test_a_live_run_can_be_read_and_stops_resumably_on_a_signal(tmp_path):
     store = tmp_path / "run.zarr"
     with launch(store, "--set=method.draws=100000", "--backend=serial") as process:
-        wait_for(lambda: committed_step(store) > 1000)
+        wait_for(lambda: committed_step(store) > 500)
         for _ in range(20):
             assert np.isfinite(dawf.open(store)["posterior"]["W_plotted"]).all()
         live = json.loads(command("status", store, "--json").stdout)

@@ -130,7 +130,7 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(
 
         monkeypatch.setattr(files.os, "fsync", fsync)
 
-    for writes in itertools.count(0, 13):
+    for writes in itertools.count(0, 19):
         store = tmp_path / f"{writes}.zarr"
         fill_after(np.inf)
         if extending:

@@ -24,7 +24,7 @@ from dawf.methods.kalman.resident import EnsemblePlan
 from dawf.problem.inverse import InverseProblem
 from dawf.problem.observations import ONCE, ArrayObservations
 from dawf.problem.priors.base import Prior
-from dawf.problem.probe import Probe, changed_parts
+from dawf.problem.probe import Probe
 from dawf.stats.moments import Moments
 
 if TYPE_CHECKING:
@@ -38,8 +38,7 @@ class Smoothing(EnsemblePlan):
     extensible = ("max_failed",)
 
     def __init__(self, method: "ESMDA", problem: InverseProblem, seed: int) -> None:
-        if not isinstance(problem, InverseProblem):
-            raise InputError(f"ESMDA needs an InverseProblem, not {type(problem).__name__}.")
+        InverseProblem.require(problem, "ESMDA")
         if problem.data is None or problem.noise is None or problem.noise.sd_name:
             raise InputError("ESMDA needs `forward`, `data` and noise of a known level. Use PCN.")
         self.problem, self.count, prior, layout = (
@@ -81,12 +80,9 @@ class Smoothing(EnsemblePlan):
         super().__init__(setup, {"forward": self.probe.seconds}, method.max_failed)
         self.settings, self.stages = describe(method), [Stage("iterating", len(self.weights))]
         self.constants, stored = problem.constants, self.probe.stored
-        posterior = stored.dataset(np.empty((1, 0, stored.size)), ("chain", "draw"))
         fit = xr.Dataset({"chi_squared": ("iteration", np.empty(0))}, {"iteration": np.arange(0)})
         self.series = {
-            "posterior": Series(
-                posterior.assign_coords(chain=[0], draw=np.arange(0)), "draw", self.count
-            ),
+            "posterior": Series.of_draws(stored, 1, self.count),
             "fit": Series(fit, "iteration", len(self.weights) + 1),
         }
 
@@ -97,8 +93,7 @@ class Smoothing(EnsemblePlan):
         return self.probe.fingerprint()
 
     def differences(self, fingerprint: Mapping[str, Array], state: State) -> list[str]:
-        changed = changed_parts(fingerprint, self.fingerprint())
-        return [part for part in changed if self.probe.repeats or part != "the model"]
+        return self.probe.differences(fingerprint, self.fingerprint())
 
     @np.errstate(all="ignore")
     def advance(
@@ -139,9 +134,7 @@ class Smoothing(EnsemblePlan):
         for number, (first, latent) in enumerate(self.ensemble.pieces(last)):
             [derived] = self.ensemble.blocks.apply(_derived, [number], shapes)
             values = np.hstack([self.problem.prior.from_latent(latent), derived])
-            draws = probe.stored.split(values[None, :, : probe.stored.size])
-            draws["draw"] = first + np.arange(len(values))
-            append({f"posterior/{name}": each for name, each in draws.items()})
+            append(Series.draw_records(probe.stored, values[None, :, : probe.stored.size], first))
             # A member that was replaced just now has no outputs.
             solved = ~np.isnan(derived).all(axis=1) if shapes else np.ones(len(values), bool)
             if solved.any():

@@ -25,15 +25,15 @@ CHECKED_VALUES = 160_000  # of a large variable
 READ_BYTES = 2**25
 
 
-def convergence(
-    verdict: Verdict, result: Tables, suspicion: Mapping[str, Array], settings: dict[str, Any]
-) -> None:
-    """Diagnose the stored draws. `suspicion` is the streamed R-hat of every value."""
-    columns = {"misfit": _read(result["sample_stats"]["misfit"], np.zeros(1, int))[..., 0]}
+def diagnostics(result: Tables, suspicion: Mapping[str, Array]) -> pd.DataFrame:
+    """Of the stored draws, by quantity. `suspicion` is the streamed R-hat of every value."""
+    columns = {"misfit": read_columns(result["sample_stats"]["misfit"], np.zeros(1, int))[..., 0]}
     for name in filter(result["posterior"].__contains__, suspicion):  # a store keeps no order
         draws = result["posterior"][name]
         chosen = _choose_columns(suspicion[name].ravel(), math.prod(draws.shape[:2]))
-        for index, column in zip(chosen, np.moveaxis(_read(draws, chosen), -1, 0), strict=True):
+        for index, column in zip(
+            chosen, np.moveaxis(read_columns(draws, chosen), -1, 0), strict=True
+        ):
             place = [int(i) for i in np.unravel_index(index, draws.shape[2:])]
             if np.isfinite(column).all() and np.ptp(column) > 0:  # else fixed, or masked
                 columns[f"{name}{place or ''}"] = column
@@ -41,9 +41,20 @@ def convergence(
     if np.ptp(columns["misfit"]) == 0 and moved:
         del columns["misfit"]
     table = pd.DataFrame(diagnose(np.stack(list(columns.values()), axis=-1)), list(columns))
-    verdict.tables["diagnostics"] = xr.Dataset.from_dataframe(table.rename_axis("quantity"))
+    return table if moved else table * np.nan
 
-    if not moved or table["r_hat"].isna().all():
+
+def short_of_target(table: pd.DataFrame, settings: dict[str, Any]) -> bool:
+    """An ESS counts only if the chains agree."""
+    ess, r_hat = settings["target_ess"] or 0, settings["target_r_hat"] or MAX_R_HAT
+    return not (
+        table[["ess_bulk", "ess_tail"]].min().min() >= ess and table["r_hat"].max() <= r_hat
+    )
+
+
+def convergence(verdict: Verdict, table: pd.DataFrame, settings: dict[str, Any]) -> None:
+    verdict.tables["diagnostics"] = xr.Dataset.from_dataframe(table.rename_axis("quantity"))
+    if table["r_hat"].isna().all():
         verdict.warnings.append(
             "The chains have too few distinct draws to be judged. Raise `draws` and `warmup`."
         )
@@ -59,11 +70,14 @@ def convergence(
         verdict.warnings.append(
             f"The chains disagree: R-hat is {r_hat:.2f} for {worst['r_hat']}. {_remedy(settings)}"
         )
+    elif settings.get("target_ess") or settings.get("target_r_hat"):
+        if short_of_target(table, settings):
+            verdict.warnings.append("The run reached its cap before its target. Raise `draws`.")
     elif (ess := min(bulk, tail)) < MIN_ESS:
-        draws = settings["draws"] * math.ceil(1.25 * MIN_ESS / ess)
+        size = "draws" if "draws" in settings else "particles"
         verdict.warnings.append(
-            f"The effective sample size is only {ess:.0f}, and {MIN_ESS} is needed. "
-            f"Raise `draws` to about {draws}; a stored run carries on from where it ended."
+            f"The effective sample size is only {ess:.0f}, and {MIN_ESS} is needed. Raise `{size}` "
+            f"to about {settings[size] * math.ceil(1.25 * MIN_ESS / ess)}.{_tempering(settings)}"
         )
 
 
@@ -76,7 +90,7 @@ def moves(verdict: Verdict, result: Tables, settings: dict[str, Any]) -> None:
         f"about the {settings['reference']} reference"
     )
     if "swap_rate" not in ladder:
-        verdict.summary.append("Not tempered: a far mode that no chain found would not show")
+        verdict.summary.append("Not tempered, so a far mode could have been missed")
         return
     rates, trips = ladder["swap_rate"].values, int(ladder["round_trips"].sum())
     barrier = (1 - rates).sum(axis=1).mean()
@@ -101,6 +115,7 @@ def moves(verdict: Verdict, result: Tables, settings: dict[str, Any]) -> None:
 def solves(verdict: Verdict, result: Tables, health: dict[str, Any], in_posterior: int) -> None:
     verdict.summary.append(
         f"Solves: {health['solves']:,}, of which {health['failed_solves']:,} failed"
+        + (f", and {cheap:,} of the surrogate" if (cheap := health.get("surrogate_solves")) else "")
     )
     if in_posterior:
         verdict.warnings.append(
@@ -112,7 +127,7 @@ def solves(verdict: Verdict, result: Tables, health: dict[str, Any], in_posterio
 
 def _evidence(verdict: Verdict, result: Tables, settings: dict[str, Any]) -> None:
     ladder = result["ladder"]
-    energy = _read(result["sample_stats"]["energy"], np.arange(settings["temperatures"]))
+    energy = read_columns(result["sample_stats"]["energy"], np.arange(settings["temperatures"]))
     log_evidence, error = stepping_stone(energy, ladder["beta"].values)
     # The hottest rung keeps a fresh draw unless its likelihood is zero, so its acceptance rate is
     # the mass of the prior that the ladder covers.
@@ -130,12 +145,15 @@ def _evidence(verdict: Verdict, result: Tables, settings: dict[str, Any]) -> Non
 
 
 def _remedy(settings: dict[str, Any]) -> str:
-    advice = "Raise `draws` and `warmup`."
+    advice = "Raise `draws` and `warmup`." if "draws" in settings else "Raise `particles`."
     if settings["reference"] == "prior":
-        advice += " Informative data call for a `reference`, learnt or supplied."
-    if settings["temperatures"] == 1:
-        advice += " If the posterior may have several modes, set `temperatures` to 8 or more."
-    return advice
+        advice += " Informative data call for a better `reference`."
+    return advice + _tempering(settings)
+
+
+def _tempering(settings: dict[str, Any]) -> str:
+    advice = " If the posterior may have several modes, temper: set `temperatures` to 8 or more."
+    return advice if settings.get("temperatures") == 1 else ""
 
 
 def _choose_columns(suspicion: Array, draws: int) -> Array:
@@ -147,7 +165,7 @@ def _choose_columns(suspicion: Array, draws: int) -> Array:
     return np.union1d(worst, np.linspace(0, suspicion.size - 1, half).astype(int))
 
 
-def _read(draws: xr.DataArray, columns: Array) -> Array:
+def read_columns(draws: xr.DataArray, columns: Array) -> Array:
     """Some flat columns as (chain, draw, column), read a piece at a time and thinned if many."""
     chains, length = draws.shape[:2]
     stride = math.ceil(chains * length / max(CHECKED_DRAWS, 100 * chains))

@@ -9,6 +9,15 @@ from numpy.random import Generator
 from dawf.core.arrays import Array
 
 
+class Solved(NamedTuple):
+    """What a solve says of some points, whatever the temperature or the reference."""
+
+    white: Array
+    misfit: Array
+    gradient: Array
+    values: Array
+
+
 class Chains(NamedTuple):
     """Several Markov chains, one to a row. Each has the density exp(-potential) · N(0, I)."""
 
@@ -20,6 +29,8 @@ class Chains(NamedTuple):
     misfit: Array
     energy: Array
     """The part of the potential that the inverse temperature multiplies."""
+    gradient: Array
+    """Of the misfit, by `white`. It is empty unless the kernel uses it."""
     values: Array
     """The parameters, then the derived outputs, flat."""
 
@@ -34,6 +45,12 @@ class Chains(NamedTuple):
 
     def take(self, rows: Any) -> "Chains":
         return Chains._make(field[rows] for field in self)
+
+    def with_rows(self, rows: Array, others: "Chains") -> "Chains":
+        changed = Chains._make(field.copy() for field in self)
+        for field, new in zip(changed, others, strict=True):
+            field[rows] = new
+        return changed
 
     @staticmethod
     def join(parts: Iterable["Chains"]) -> "Chains":

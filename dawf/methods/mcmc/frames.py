@@ -6,6 +6,7 @@ import numpy as np
 
 from dawf.core.arrays import Array
 from dawf.core.compiled import compiled
+from dawf.methods.variational.low_rank import LowRank
 from dawf.problem.reference import Reference
 
 
@@ -54,15 +55,54 @@ class Frames(NamedTuple):
     def to_position(self, white: Array) -> Array:
         return _multiply_blocks(self.inverse_root, self.indices, white - self.mean)
 
+    def pull(self, gradient: Array) -> Array:
+        """From a gradient by `white` to one by the position."""
+        return _multiply_blocks(self.root, self.indices, gradient)
+
     def log_ratio(self, position: Array, white: Array) -> Array:
         """The log of the reference's density over the prior's."""
-        return (np.vecdot(white, white) - np.vecdot(position, position)) / 2 - self.log_determinant
+        return _log_ratio(position, white) - self.log_determinant
 
     def take(self, rows: Array | slice) -> "Frames":
         if len(self.mean) == 1:
             return self
         own = (self.root[rows], self.inverse_root[rows], self.log_determinant[rows])
         return Frames(self.mean[rows], self.indices, *own)
+
+
+class LowRankFrames(NamedTuple):
+    """The same, about a Gaussian that differs from the prior in a few directions."""
+
+    gaussian: LowRank
+    mean: Array  # (row, size)
+    sd: Array  # (row, rank)
+
+    @classmethod
+    def tempered(cls, gaussian: LowRank, beta: Array) -> "LowRankFrames":
+        variances = 1 / (1 + np.outer(beta, gaussian.eigenvalues))
+        mean = gaussian.scale(np.outer(beta, gaussian.mean), (1 + gaussian.eigenvalues) * variances)
+        return cls(gaussian, mean, np.sqrt(variances))
+
+    def to_white(self, position: Array) -> Array:
+        return self.gaussian.scale(position, self.sd) + self.mean
+
+    def to_position(self, white: Array) -> Array:
+        return self.gaussian.scale(white - self.mean, 1 / self.sd)
+
+    def pull(self, gradient: Array) -> Array:
+        return self.gaussian.scale(gradient, self.sd)
+
+    def log_ratio(self, position: Array, white: Array) -> Array:
+        return _log_ratio(position, white) - np.log(self.sd).sum(axis=1)
+
+    def take(self, rows: Array | slice) -> "LowRankFrames":
+        return (
+            self if len(self.mean) == 1 else self._replace(mean=self.mean[rows], sd=self.sd[rows])
+        )
+
+
+def _log_ratio(position: Array, white: Array) -> Array:
+    return (np.vecdot(white, white) - np.vecdot(position, position)) / 2
 
 
 @compiled

@@ -1,6 +1,8 @@
 """Does a kernel keep its target? Start many chains at exact draws, step, and see if they drift."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -15,10 +17,11 @@ from dawf.core.threads import one_thread
 from dawf.methods.mcmc.chains import Chains
 from dawf.methods.mcmc.frames import Frames
 from dawf.methods.mcmc.kernels import Kernel, with_fresh_draws
-from dawf.methods.mcmc.target import Ledger, Target
+from dawf.methods.mcmc.ledger import Ledger
+from dawf.methods.mcmc.target import Target
+from dawf.problem.derivatives import differentiable
 from dawf.problem.inverse import InverseProblem
 from dawf.problem.priors.gaussian import Gaussian
-from dawf.problem.probe import Probe
 from dawf.problem.reference import Reference
 
 FALSE_ALARM = 1e-4
@@ -68,7 +71,7 @@ def invariance_test(
     drifts, moved = {}, []
     for case, (target, draws) in cases.items():
         with one_thread(), np.errstate(all="ignore"):
-            before = target.adopt(draws, *target.ledger.solve(draws, target.beta))
+            before = target.adopt(target.ledger.solve(draws, target.beta))
             try:
                 after = _walk(kernel, before, target, step, steps, rng)
             except InputError as error:
@@ -133,12 +136,24 @@ def _exact_draws(problem: InverseProblem, beta: float, count: int, rng: Generato
 
 
 def _target(problem: InverseProblem, beta: Array, frames: Frames | None = None) -> Target:
-    return Target(Ledger(problem, Probe(problem, 0).derived), beta, frames)
+    return Target(Ledger(problem, None, None, problem.derivatives is not None), beta, frames)
 
 
-def _toy_problem(log_likelihood: object) -> InverseProblem:
-    prior = Gaussian(mean=[3.0, -1.0], cov=[[1.0, 0.5], [0.5, 2.0]])
-    return InverseProblem(prior=prior, log_likelihood=batched(log_likelihood, size=10**6))  # type: ignore[arg-type]
+def _toy_problem(log_likelihood: Callable[[Array], Array]) -> InverseProblem:
+    """Its gradient and its surrogate are rough, since an exact kernel needs neither to be right."""
+
+    def rough(function: Callable[[Array], Array]) -> Any:
+        def adjoint(u: Array, weight: Array) -> Array:
+            changes = [function(u + 1e-3 * axis) - function(u) for axis in np.eye(2)]
+            return weight[:, None] * np.nan_to_num(np.transpose(changes)) / 1.1e-3
+
+        return differentiable(batched(function, size=10**6), adjoint=adjoint)
+
+    return InverseProblem(
+        prior=Gaussian(mean=[3.0, -1.0], cov=[[1.0, 0.5], [0.5, 2.0]]),
+        log_likelihood=rough(log_likelihood),
+        surrogate=rough(lambda u: 0.8 * log_likelihood(u + 0.1)),
+    )
 
 
 def _gaussian(u: Array) -> Array:

@@ -62,7 +62,7 @@ def walk_step(chains: Chains, target: Target, step: Array, rng: Generator) -> tu
 
 
 def with_fresh_draws(kernel: Kernel) -> Kernel:
-    """A user's kernel, checked, with the rung at β = 0 drawn afresh as the built-in ones do."""
+    """A kernel, checked, with the rung at β = 0 drawn afresh as pCN does by itself."""
 
     def move(chains: Chains, target: Target, step: Array, rng: Generator) -> tuple[Chains, Array]:
         if target.beta[0] > 0:
@@ -79,7 +79,7 @@ def _checked(result: Any, rows: int) -> tuple[Chains, Array]:
     match result:
         case (Chains() as chains, accepted) if np.shape(accepted) == (rows,):
             if np.isfinite(chains.potential).all():
-                return chains, np.asarray(accepted, dtype=bool)
+                return chains, np.asarray(accepted)
             raise InputError("The kernel accepted a failed solve. Decide with dawf.metropolis.")
     raise InputError("A kernel must return the chains and one `accepted` flag for each of them.")
 

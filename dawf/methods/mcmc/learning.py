@@ -5,6 +5,7 @@ import numpy as np
 from dawf.core.arrays import Array
 from dawf.core.protocols import State
 from dawf.methods.mcmc.bends import BentFrames, fit_bend
+from dawf.methods.mcmc.chains import Chains
 from dawf.methods.mcmc.frames import Frames
 from dawf.methods.mcmc.warmup import Schedule
 from dawf.stats.moments import add_rows
@@ -12,10 +13,11 @@ from dawf.stats.moments import add_rows
 HISTORY = 500  # draws from the last stretch, to fit the bend to
 
 
-def start_learning(rungs: int, size: int) -> State:
+def start_learning(rungs: int, size: int, gradients: bool) -> State:
     """From the prior, which counts for a few steps."""
-    weight, cov = np.array(1.0 + size), np.tile(np.eye(size), (rungs, 1, 1))
-    return {
+    weight, cov = np.array(1.0 if gradients else 1.0 + size), np.tile(np.eye(size), (rungs, 1, 1))
+    slopes = {"slope_mean": np.zeros((rungs, size)), "slope_scatter": weight * cov}
+    return (slopes if gradients else {}) | {
         "frame_mean": np.zeros((rungs, size)),
         "frame_cov": cov,
         "fit_weight": weight,
@@ -25,13 +27,16 @@ def start_learning(rungs: int, size: int) -> State:
     }
 
 
-def learn(state: State, schedule: Schedule, step: int, white: Array) -> bool:
+def learn(state: State, schedule: Schedule, step: int, chains: Chains, beta: Array) -> bool:
     """Take in the chains' places after `step`. Returns whether the reference has changed."""
-    begin, end = schedule.last_stretch
+    white, (begin, end) = chains.white, schedule.last_stretch
     if step > end:
         return False
     state["fit_weight"] += 1
     add_rows(float(state["fit_weight"]), state["fit_mean"], state["fit_scatter"], white)
+    if sloped := "slope_mean" in state:
+        slope = beta[:, None] * chains.gradient + white
+        add_rows(float(state["fit_weight"]), state["slope_mean"], state["slope_scatter"], slope)
     if step > begin:
         state["history"][:, (step - begin - 1) * HISTORY // (end - begin)] = white
     if not schedule.refits(step):
@@ -40,10 +45,15 @@ def learn(state: State, schedule: Schedule, step: int, white: Array) -> bool:
     tempered = state["beta"] > 0  # at 0 the prior is exact
     state["frame_mean"][tempered] = state["fit_mean"][tempered]
     state["frame_cov"][tempered] = state["fit_scatter"][tempered] / state["fit_weight"]
-    kept = min(1, schedule.memory(step) / state["fit_weight"])
+    kept = min(1, schedule.memory(step, sloped) / state["fit_weight"])
+    if sloped:
+        state["frame_cov"][tempered] = _balanced(state["fit_scatter"], state["slope_scatter"])[
+            tempered
+        ]
+        state["slope_scatter"] *= kept
     state["fit_weight"] *= kept
     state["fit_scatter"] *= kept
-    if step == end and end - begin >= HISTORY and white.shape[1] > 1:
+    if step == end and end - begin >= HISTORY and white.shape[1] > 1 and not sloped:
         _bend(state, np.flatnonzero(tempered))
     return True
 
@@ -53,6 +63,20 @@ def learnt_frames(state: State) -> Frames | BentFrames:
     if "bend" not in state:
         return straight
     return BentFrames(straight, state["bend_centre"], state["bend_axes"], state["bend"])
+
+
+def _balanced(places: Array, slopes: Array) -> Array:
+    """The C with C · slopes · C = places. For a Gaussian it is the covariance, whichever points
+    were visited, so it is right long before the chain has mixed."""
+    root = _power(slopes, 0.5)
+    inverse = _power(slopes, -0.5)
+    return inverse @ _power(root @ places @ root, 0.5) @ inverse
+
+
+def _power(matrices: Array, power: float) -> Array:
+    values, vectors = np.linalg.eigh(matrices)
+    values = values.clip(min=1e-15 * values.max(axis=-1, keepdims=True))
+    return (vectors * values[:, None] ** power) @ vectors.mT
 
 
 def _bend(state: State, rungs: Array) -> None:

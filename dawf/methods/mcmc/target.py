@@ -1,5 +1,6 @@
 """The distributions that the rungs of a ladder sample, as a kernel sees them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,50 +8,15 @@ import numpy as np
 from numpy.random import Generator
 
 from dawf.core.arrays import Array
-from dawf.core.errors import InputError
-from dawf.core.model import Failure, Solver
-from dawf.core.variables import Layout
+from dawf.core.errors import InputError, ModelError
+from dawf.core.model import Failure
 from dawf.methods.mcmc.bends import BentFrames
-from dawf.methods.mcmc.chains import Chains
-from dawf.methods.mcmc.frames import Frames
-from dawf.problem.inverse import Evaluation, InverseProblem
+from dawf.methods.mcmc.chains import Chains, Solved
+from dawf.methods.mcmc.frames import Frames, LowRankFrames
+from dawf.methods.mcmc.ledger import Ledger
+from dawf.problem.probe import fails_everywhere
 
-
-class Ledger:
-    """Solves a problem and keeps the books: how often, and what failed."""
-
-    def __init__(
-        self, problem: InverseProblem, derived: Layout, solver: Solver | None = None
-    ) -> None:
-        self.problem, self.derived, self.solver = problem, derived, solver
-        self.rng: Generator | None = None  # for a stochastic model
-        self.solves = 0
-        self.failures: list[tuple[float, Array, Failure]] = []
-        """The inverse temperature, parameter and error of each failure not yet collected."""
-
-    def solve(self, white: Array, beta: Array) -> tuple[Array, Array]:
-        """The misfit and the flat values at `white`."""
-        evaluation = self.problem.evaluate(white, self.rng, self.solver)
-        self.solves += len(white)
-        for row, error in evaluation.errors.items():
-            self.failures.append((beta[row], evaluation.parameters[row], error))
-        if not self.derived.variables and not evaluation.derived:
-            return evaluation.misfit, evaluation.parameters
-        return evaluation.misfit, self._with_derived(evaluation)
-
-    def _with_derived(self, evaluation: Evaluation) -> Array:
-        rows, derived = len(evaluation.misfit), evaluation.derived
-        if not np.isfinite(evaluation.misfit).any():  # such solves need give no outputs
-            return np.hstack([evaluation.parameters, np.full((rows, self.derived.size), np.nan)])
-        shapes = {name: values.shape[1:] for name, values in derived.items()}
-        expected = {name: variable.shape for name, variable in self.derived.variables.items()}
-        if shapes != expected:
-            raise InputError(
-                f"The derived outputs must keep their names and shapes, but {expected} became "
-                f"{shapes}."
-            )
-        flat = [derived[name].reshape(rows, -1) for name in expected]
-        return np.concatenate([evaluation.parameters, *flat], axis=1)
+MAX_START_TRIES = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +28,7 @@ class Target:
 
     ledger: Ledger
     beta: Array
-    frames: Frames | BentFrames | None = None
+    frames: Frames | BentFrames | LowRankFrames | None = None
     from_reference: bool = False
 
     def evaluate(self, position: Array) -> Chains:
@@ -73,24 +39,56 @@ class Target:
                 "only some, use `target.take(rows)`."
             )
         white = self.frames.to_white(position) if self.frames else position
-        return self._assemble(position, white, *self.ledger.solve(white, self.beta))
+        return self._assemble(position, *self.ledger.solve(white, self.beta))
 
-    def adopt(self, white: Array, misfit: Array, values: Array) -> Chains:
+    def gradient(self, chains: Chains) -> Array:
+        """Of the potential, by the position."""
+        beta, frames = self.beta[:, None], self.frames
+        if frames is None:
+            return beta * chains.gradient
+        assert not isinstance(frames, BentFrames), "a reference learnt with gradients is straight"
+        if self.from_reference:
+            return beta * (frames.pull(chains.gradient + chains.white) - chains.position)
+        return frames.pull(beta * chains.gradient + chains.white) - chains.position
+
+    def adopt(self, solved: Solved | Chains) -> Chains:
         """Chains at points that have been solved already."""
-        position = self.frames.to_position(white) if self.frames else white
-        return self._assemble(position, white, misfit, values)
+        position = self.frames.to_position(solved.white) if self.frames else solved.white
+        return self._assemble(position, solved.white, solved.misfit, solved.gradient, solved.values)
+
+    def scatter(
+        self,
+        rng: Generator,
+        collect: Callable[[], Failure | None],
+        draw: Callable[[int], Array] | None = None,
+    ) -> Chains:
+        """Chains at draws from the prior, or from `draw(count)`, where the model works."""
+        problem, found, error, missing = self.ledger.problem, [], None, len(self.beta)
+        for _ in range(MAX_START_TRIES):
+            white = draw(missing) if draw else rng.standard_normal((missing, problem.prior.size))
+            solved = self.ledger.solve(white, np.zeros(missing))
+            found.append([each[np.isfinite(solved.misfit)] for each in solved])
+            error, missing = collect() or error, missing - len(found[-1][0])
+            if not missing:
+                return self.adopt(Solved._make(map(np.concatenate, zip(*found, strict=True))))
+        raise ModelError(fails_everywhere(problem, error, MAX_START_TRIES))
 
     def reorder(self, chains: Chains, order: Array) -> Chains:
         """Move the chain in row `order[i]` to row i."""
         moved = chains.take(order)
         if self.frames and not self.from_reference:
-            return self.adopt(moved.white, moved.misfit, moved.values)
+            return self.adopt(moved)
         return moved._replace(potential=self.beta * moved.energy)
 
     def take(self, rows: Any) -> "Target":
         return replace(self, beta=self.beta[rows], frames=self.frames and self.frames.take(rows))
 
-    def _assemble(self, position: Array, white: Array, misfit: Array, values: Array) -> Chains:
+    def surrogate(self) -> "Target":
+        return replace(self, ledger=self.ledger.surrogate())
+
+    def _assemble(
+        self, position: Array, white: Array, misfit: Array, gradient: Array, values: Array
+    ) -> Chains:
         if self.frames is None:
             energy, potential = misfit, self.beta * misfit
         elif self.from_reference:
@@ -98,4 +96,4 @@ class Target:
             potential = self.beta * energy
         else:
             energy, potential = misfit, self.beta * misfit + self.frames.log_ratio(position, white)
-        return Chains(position, potential, white, misfit, energy, values)
+        return Chains(position, potential, white, misfit, energy, gradient, values)

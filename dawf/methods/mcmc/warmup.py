@@ -49,12 +49,14 @@ class Schedule:
     def refits(self, step: int) -> bool:
         """Often while annealing, and then after ever longer stretches."""
         if step <= self.annealed_at:
-            return step % (WINDOW * max(2, self.size // 2)) == 0
+            return step % (WINDOW * max(2, min(self.size // 2, self.steps // 250))) == 0
         return step % WINDOW == 0 and step in map(self._at, LATE_REFITS)
 
-    def memory(self, step: int) -> float:
+    def memory(self, step: int, gradients: bool) -> float:
         """How many steps' worth of the past outlives a refit. Hotter times must be forgotten."""
-        return max(self.steps / (25 if step < self.annealed_at else 250), 2 * self.size)
+        return max(
+            self.steps / (25 if step < self.annealed_at else 250), 0 if gradients else 2 * self.size
+        )
 
     def tune(self, step_size: Array, excess_acceptance: Array, step: int) -> Array:
         """Robbins-Monro. The gain stays high while the target moves, then falls."""

@@ -35,6 +35,32 @@ class Prior(ABC):
     def from_latent(self, latent: Array) -> Array:
         return latent
 
+    def slope(self, latent: Array) -> Array | float:
+        """The derivative of `from_latent`."""
+        return 1.0
+
+    @abstractmethod
+    def latent_adjoint(self, cotangent: Array) -> Array:
+        """The transpose of the linear part of `latent`."""
+
+    @abstractmethod
+    def latent_variance(self) -> Array: ...
+
+    def push(self, white: Array, direction: Array) -> Array:
+        """The tangent of `transform`. One point may serve many directions, here and in `pull`."""
+        return self._slope_at(white) * (self.latent(direction) - self.latent(0 * direction[:1]))
+
+    def pull(self, white: Array, cotangent: Array) -> Array:
+        """The adjoint of `transform`."""
+        return self.latent_adjoint(self._slope_at(white) * cotangent)
+
+    def linear_variance(self, white: Array) -> Array:
+        """The variance of each value, if `transform` were as it is near `white`."""
+        return (self._slope_at(white) ** 2 * self.latent_variance()).ravel()
+
+    def _slope_at(self, white: Array) -> Array | float:
+        return 1.0 if type(self).slope is Prior.slope else self.slope(self.latent(white))
+
     def support(self) -> Array:
         """The lower and the upper bound of each value."""
         return unbounded(self.layout.size)

@@ -58,6 +58,12 @@ class Gaussian(ArrayPrior):
             return shift_and_scale(white, self.mean.ravel(), self.sd.ravel())
         return self.mean.ravel() + white @ self.root.T
 
+    def latent_adjoint(self, cotangent: Array) -> Array:
+        return cotangent * self.sd.ravel() if self.cov is None else cotangent @ self.root
+
+    def latent_variance(self) -> Array:
+        return self.sd.ravel() ** 2
+
 
 def broadcast(arrays: dict[str, Array], owner: str, shape: tuple[int, ...] | None = None) -> list:
     """Copies of the arrays with one shape: `shape`, if that is given."""

@@ -55,15 +55,21 @@ class Circulant:
     def __init__(self, eigenvalues: Array, periodic: Sequence[int], shape: Sequence[int]) -> None:
         """`eigenvalues` are laid out as by `rfftn`. The field is the first `shape` of the grid."""
         self.root = np.sqrt(eigenvalues)
-        self.periodic = tuple(periodic)
+        self.periodic, self.shape = tuple(periodic), tuple(shape)
         self.window = (slice(None), *map(slice, shape))
         self.size = int(np.prod(periodic))
 
     def __call__(self, white: Array) -> Array:
+        return self._filter(white.reshape(-1, *self.periodic))[self.window].reshape(len(white), -1)
+
+    def adjoint(self, cotangent: Array) -> Array:
+        return self._filter(cotangent.reshape(-1, *self.shape)).reshape(len(cotangent), -1)
+
+    def _filter(self, fields: Array) -> Array:
+        """Smaller fields are padded with zeros."""
         axes = range(1, len(self.periodic) + 1)
-        spectrum = scipy.fft.rfftn(white.reshape(-1, *self.periodic), axes=axes)
-        field = scipy.fft.irfftn(spectrum * self.root, self.periodic, axes=axes)
-        return field[self.window].reshape(len(white), -1)
+        spectrum = scipy.fft.rfftn(fields, self.periodic, axes=axes)
+        return scipy.fft.irfftn(spectrum * self.root, self.periodic, axes=axes)
 
 
 def norm_on_grid(axes: Sequence[Array]) -> Array:

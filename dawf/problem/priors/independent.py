@@ -45,6 +45,18 @@ class Independent(Prior):
     def from_latent(self, latent: Array) -> Array:
         return np.hstack([part.from_latent(latent[:, span].copy()) for _, part, span in self._flat])
 
+    def slope(self, latent: Array) -> Array:
+        slopes = np.empty(latent.shape)
+        for _, part, span in self._flat:
+            slopes[:, span] = part.slope(latent[:, span].copy())
+        return slopes
+
+    def latent_adjoint(self, cotangent: Array) -> Array:
+        return np.hstack([part.latent_adjoint(cotangent[:, span]) for _, part, span in self._flat])
+
+    def latent_variance(self) -> Array:
+        return np.hstack([part.latent_variance() for part in self.parts.values()])
+
     def support(self) -> Array:
         return np.hstack([part.support() for part in self.parts.values()])
 

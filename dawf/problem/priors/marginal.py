@@ -43,6 +43,15 @@ class Marginal(ArrayPrior):
     def from_latent(self, latent: Array) -> Array:
         return self.transform(latent)
 
+    def slope(self, latent: Array) -> Array:
+        return (self.transform(latent + 1e-5) - self.transform(latent - 1e-5)) / 2e-5
+
+    def latent_adjoint(self, cotangent: Array) -> Array:
+        return cotangent
+
+    def latent_variance(self) -> Array:
+        return np.ones(self.size)
+
     def support(self) -> Array:
         return self._bounds.copy()
 

@@ -65,6 +65,13 @@ class Matern(ArrayPrior):
         field = self._circulant(white) if self._circulant else white @ self._root.T
         return shift_and_scale(field, self.mean.reshape(-1), self.sd.reshape(-1))
 
+    def latent_adjoint(self, cotangent: Array) -> Array:
+        scaled = cotangent * self.sd.ravel()
+        return self._circulant.adjoint(scaled) if self._circulant else scaled @ self._root
+
+    def latent_variance(self) -> Array:
+        return self.sd.ravel() ** 2
+
 
 def correlation(distance: Array, nu: float) -> Array:
     """The Matérn correlation at distances in units of the length."""

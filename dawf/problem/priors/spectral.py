@@ -48,3 +48,9 @@ class Spectral(ArrayPrior):
 
     def transform(self, white: Array) -> Array:
         return self.mean.reshape(-1) + self._circulant(white)
+
+    def latent_adjoint(self, cotangent: Array) -> Array:
+        return self._circulant.adjoint(cotangent)
+
+    def latent_variance(self) -> Array:
+        return np.full(self.size, (self._circulant(np.eye(1, self.size)) ** 2).sum())

@@ -36,6 +36,18 @@ class Transformed(ArrayPrior):
     def from_latent(self, latent: Array) -> Array:
         return self.link(self.inner.from_latent(latent))
 
+    @abstractmethod
+    def link_slope(self, values: Array) -> Array: ...
+
+    def slope(self, latent: Array) -> Array:
+        return self.link_slope(self.inner.from_latent(latent)) * self.inner.slope(latent)
+
+    def latent_adjoint(self, cotangent: Array) -> Array:
+        return self.inner.latent_adjoint(cotangent)
+
+    def latent_variance(self) -> Array:
+        return self.inner.latent_variance()
+
     def support(self) -> Array:
         return self.link(self.inner.support())
 
@@ -49,6 +61,8 @@ class Positive(Transformed):
 
     def link(self, values: Array) -> Array:
         return np.exp(values)
+
+    link_slope = link
 
 
 class Bounded(Transformed):
@@ -65,3 +79,6 @@ class Bounded(Transformed):
     def link(self, values: Array) -> Array:
         bounded = self.lower + (self.upper - self.lower) * expit(values)
         return np.minimum(bounded, self.upper)  # the sum can round up
+
+    def link_slope(self, values: Array) -> Array:
+        return (self.upper - self.lower) * expit(values) * expit(-values)

@@ -1,0 +1,1 @@
+"""Gaussian approximations of a posterior: its mode, and the curvature there."""
