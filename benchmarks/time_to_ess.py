@@ -83,7 +83,7 @@ def theirs(changes: dict, basis: FourierBasis, modes: np.ndarray, draws: int) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
-    parser.add_argument("--peer-draws", type=int, default=1000, help="0 leaves the peer out")
+    parser.add_argument("--peer-draws", type=int, default=500, help="0 leaves the peer out")
     options = parser.parse_args()
     pin_to_one_core()
     warnings.simplefilter("ignore", dawf.DawfWarning)

@@ -24,7 +24,7 @@ def timed(workers: int, draws: int) -> tuple[float, float, float]:
 
 def main() -> None:
     timed(1, 10)  # compilation
-    for draws in (500, 2000):
+    for draws in (1000, 5000):
         one, two = timed(1, draws), timed(2, draws)
         print(
             f"{draws} draws, {two[2]:.0f} MB. Whole command: {one[0]:.1f} s and {two[0]:.1f} s "

@@ -112,8 +112,16 @@ class Dynamics:
         matrix = _matrix(given, role, rows, self.space)
         if role == "advance" and self.space.active is not None:
             matrix = matrix[self.space.active]
-        product = batched(functools.partial(_multiply, matrix), size=MATRIX_BATCH)
+        picks = scipy.sparse.issparse(matrix) and (np.diff(matrix.indptr) == 1).all()
+        if picks and (matrix.data == 1).all():  # SciPy's overhead would be a third of a small cycle
+            product = batched(functools.partial(_pick, matrix.indices), size=MATRIX_BATCH)
+        else:
+            product = batched(functools.partial(_multiply, matrix), size=MATRIX_BATCH)
         return Model(product, role, np.asarray, Variable(matrix.shape[:1]))
+
+
+def _pick(cells: Array, states: Array, *times: float) -> Array:
+    return states.take(cells, axis=1)
 
 
 def _multiply(matrix: Any, states: Array, *times: float) -> Array:
