@@ -23,7 +23,9 @@ def seconds_per_step(steps: int, thin: int = 1) -> float:
         data=DATA,
         noise=dawf.Gaussian(sd=1),
     )
-    method = dawf.PCN(chains=1, draws=steps // thin, thin=thin, warmup=0, step=STEP, reference="prior")
+    method = dawf.PCN(
+        chains=1, draws=steps // thin, thin=thin, warmup=0, step=STEP, reference="prior"
+    )
     began = time.perf_counter()
     dawf.run(problem, method, quiet=True)
     return (time.perf_counter() - began) / steps

@@ -1,8 +1,11 @@
 """Within a batch job: run the command, stop it before the wall time, and requeue.
 
-python -m dawf.app.batch_job STORE overwrite|resume COMMAND...
+python -m dawf.app.batch_job STORE resume|OVERWRITTEN COMMAND...
+
+OVERWRITTEN is the `mark` of the store that the job was submitted to replace.
 """
 
+import hashlib
 import os
 import signal
 import subprocess
@@ -14,10 +17,16 @@ from dawf.core.errors import Stopped
 from dawf.store.journal import Journal
 
 
-def supervise(store: Path, overwrite: bool, command: list[str]) -> int:
+def mark(journal: Journal) -> str:
+    record = journal.record.read_bytes() if journal.record.exists() else b""
+    return hashlib.sha256(record).hexdigest()[:16]
+
+
+def supervise(store: Path, overwritten: str | None, command: list[str]) -> int:
     journal, received = Journal(store), set()
-    # A requeued job must carry on the run, not replace it.
-    overwrite = overwrite and not int(os.environ.get("SLURM_RESTART_COUNT", 0))
+    # A requeued job must carry on its own run, but still replace the old one.
+    requeued = int(os.environ.get("SLURM_RESTART_COUNT", 0))
+    overwrite = bool(overwritten) and (not requeued or overwritten == mark(journal))
     before = journal.read() if journal.record.exists() else None
     process = subprocess.Popen([*command, *["--overwrite"] * overwrite])
 
@@ -36,7 +45,7 @@ def supervise(store: Path, overwrite: bool, command: list[str]) -> int:
     if (
         not after
         or after == before
-        or after.step <= (before.step if before and not overwrite else 0)
+        or after.step <= (before.step if before and not overwrite else -1)
     ):
         print(
             "Giving up: a whole job made no progress. Ask for a longer walltime.", file=sys.stderr
@@ -51,4 +60,5 @@ def supervise(store: Path, overwrite: bool, command: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(supervise(Path(sys.argv[1]), sys.argv[2] == "overwrite", sys.argv[3:]))
+    _, store, mode, *command = sys.argv
+    sys.exit(supervise(Path(store), None if mode == "resume" else mode, command))

@@ -8,6 +8,7 @@ from pathlib import Path
 from dask.utils import parse_bytes
 
 from dawf.app import shipped
+from dawf.app.batch_job import mark
 from dawf.app.pipeline import Pipeline
 from dawf.backends.slurm_profile import Slurm
 from dawf.core.errors import InputError, unknown_name
@@ -59,7 +60,7 @@ def job_script(
         "-m",
         "dawf.app.batch_job",
         str(journal.store),
-        "overwrite" if overwrite else "resume",
+        mark(journal) if overwrite else "resume",
     ]
     return (
         (shipped.data_folder("cluster") / "job.sh")

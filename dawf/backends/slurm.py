@@ -21,6 +21,11 @@ from dawf.core.errors import InputError, Stopped
 
 POLL_SECONDS = (1.0, 30.0)  # it grows while nothing changes, to spare the controller
 MAX_BARREN_JOBS = 3
+MAX_REFUSALS = 10
+# The pipe closes when the driver ends, even by kill -9.
+GUARD = (
+    'trap "" HUP INT TERM USR1; cat; for pause in 1 5 30 0; do "$@" && break; sleep $pause; done'
+)
 WORKER_OPTIONS = (
     *("--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
     *("--memory-limit", "0", "--preload", "dawf.backends.dask_worker"),
@@ -34,20 +39,34 @@ class Jobs:
         self, profile: Slurm, logs: Path, stack: ExitStack, say: Callable[[str], None]
     ) -> None:
         require_command("sbatch")
+        if any(
+            each.startswith(("-M", "--cluster=", "--clusters")) for each in profile.directives or ()
+        ):
+            raise InputError(
+                "A directive names another cluster, where the jobs could not be watched or "
+                "cancelled. Export SLURM_CLUSTERS instead."
+            )
+        # A user's own filters would hide the jobs.
+        self._environment = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("SQUEUE_", "SCANCEL_"))
+        }
         self.profile, self.logs, self.stack, self.say = profile, logs, stack, say
         self.name, self.numbers = f"dawf-{uuid.uuid4().hex[:12]}", set[str]()
-        self._joined, self._barren = set[str](), 0
+        self._joined, self._barren, self._refusals = set[str](), 0, 0
         self._next_poll, self._gap, self._said = 0.0, POLL_SECONDS[0], ""
 
     def connect(self) -> Client:
         self.client = self.stack.enter_context(_scheduler(self.profile))
         self.script = self._script()
         self.logs.mkdir(parents=True, exist_ok=True)
-        # The pipe closes when this process ends, even by kill -9.
         cancel = ["scancel", f"--name={self.name}", f"--user={getpass.getuser()}"]
-        guard = ["sh", "-c", 'trap "" HUP INT TERM USR1; cat; exec "$@"', "sh", *cancel]
+        guard = ["sh", "-c", GUARD, "sh", *cancel]
         self.stack.enter_context(
-            subprocess.Popen(guard, stdin=subprocess.PIPE, start_new_session=True)
+            subprocess.Popen(
+                guard, stdin=subprocess.PIPE, env=self._environment, start_new_session=True
+            )
         )
         self._top_up()
         return self.client
@@ -59,11 +78,11 @@ class Jobs:
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
         present = {str(worker["name"]).split("-")[0] for worker in workers} & self.numbers
         self._joined |= present
-        if present == self.numbers:
+        if len(present) == self.profile.nodes:
             self._gap = POLL_SECONDS[0]
             return
-        listing = ["squeue", "--noheader", f"--name={self.name}", "--format=%i %T %r"]
-        queue = subprocess.run(listing, capture_output=True, text=True)
+        listing = ["squeue", "--all", "--noheader", f"--name={self.name}", "--format=%i %T %r"]
+        queue = subprocess.run(listing, capture_output=True, text=True, env=self._environment)
         if queue.returncode:
             return  # a busy controller; its jobs go on
         rows = [line.split(maxsplit=2) for line in queue.stdout.splitlines()]
@@ -79,7 +98,14 @@ class Jobs:
         if message != self._said:
             self.say(message)
             self._said, self._gap = message, POLL_SECONDS[0]
-        self._top_up()
+        try:
+            self._top_up()
+        except InputError as refusal:  # the same script was taken before, so this may pass
+            self._refusals += 1
+            if self._refusals > MAX_REFUSALS and not self.numbers:
+                raise Stopped(str(refusal)) from None
+        else:
+            self._refusals = 0
 
     def _due(self) -> bool:
         if due := time.monotonic() >= self._next_poll:

@@ -5,8 +5,9 @@ writer is known to be alive by its process; elsewhere, by the heartbeat of its f
 """
 
 import os
+import signal
 import socket
-import threading
+import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -19,11 +20,13 @@ from dawf.core.errors import InputError, Stopped
 HEARTBEAT = 2.0  # seconds
 SILENCE = 20.0  # for which another machine's claim is watched, since clocks may disagree
 LONG_DEAD = 900.0
+# A thread would fall silent in a solve that holds the GIL. The pipe closes when the writer ends.
+BEAT = 'trap "" HUP INT TERM USR1; while touch -c "$1"; sleep "$2"; do :; done & cat; kill -9 0'
 
 
 class Claim:
     def __init__(self, folder: Path) -> None:
-        self.folder, self._released = folder, threading.Event()
+        self.folder = folder
 
     def __enter__(self) -> "Claim":
         while True:
@@ -39,11 +42,18 @@ class Claim:
         for old in claims:
             old.unlink(missing_ok=True)
         self._text = self.path.read_text()
-        threading.Thread(target=self._beat, daemon=True).start()
+        self._heart = subprocess.Popen(
+            ["sh", "-c", BEAT, "sh", self.path, str(HEARTBEAT)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
         return self
 
     def __exit__(self, kind: type | None, error: object, trace: TracebackType | None) -> None:
-        self._released.set()
+        with self._heart, suppress(ProcessLookupError):
+            os.killpg(self._heart.pid, signal.SIGKILL)
         with suppress(Stopped):
             self.check()
             self.path.unlink()
@@ -54,11 +64,6 @@ class Claim:
             if _claims(self.folder)[-1:] == [self.path] and self.path.read_text() == self._text:
                 return
         raise Stopped(f"Another run has taken over {self.folder.parent}.")
-
-    def _beat(self) -> None:
-        while not self._released.wait(HEARTBEAT):
-            with suppress(OSError):
-                os.utime(self.path)
 
 
 def is_claimed(folder: Path) -> bool:

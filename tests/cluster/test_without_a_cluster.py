@@ -1,3 +1,4 @@
+import ctypes
 import itertools
 import os
 import shlex
@@ -23,6 +24,7 @@ from cluster_tools import (
 from helpers import Linear, assert_same_bits, short_run, wait_for
 
 import dawf
+from dawf.app.batch_job import mark
 from dawf.backends.local_cluster import local_client
 from dawf.store import claim
 from dawf.store.journal import Journal
@@ -230,3 +232,23 @@ def test_a_bad_profile_is_refused(fields, message):
 )
 def test_wall_times_are_read_as_slurm_reads_them(walltime, seconds):
     assert dawf.Slurm(walltime=walltime).seconds == seconds
+
+
+def test_the_heartbeat_goes_on_while_a_solve_holds_the_gil(tmp_path, monkeypatch):
+    monkeypatch.setattr(claim, "HEARTBEAT", 0.05)
+    with claim.Claim(tmp_path) as held:
+        began = time.time()
+        ctypes.PyDLL(None).sleep(2)
+        assert held.path.stat().st_mtime > began + 1
+
+
+@pytest.mark.parametrize("store_is_the_old_one", [True, False])
+def test_a_requeued_job_overwrites_only_the_old_run(tmp_path, store_is_the_old_one):
+    store = tmp_path / "run.zarr"
+    short_run(Linear().problem(), dawf.PCN(draws=10, warmup=0), store=store)
+    submitted = mark(Journal(store))
+    if not store_is_the_old_one:
+        short_run(Linear().problem(), dawf.PCN(draws=20, warmup=0), store=store, overwrite=True)
+    command = [sys.executable, "-m", "dawf.app.batch_job", store, submitted, "echo"]
+    said = subprocess.check_output(command, env=os.environ | {"SLURM_RESTART_COUNT": "1"})
+    assert (b"--overwrite" in said) == store_is_the_old_one

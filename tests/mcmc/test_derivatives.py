@@ -141,3 +141,48 @@ def test_an_optimiser_that_did_not_converge_says_why():
 def test_gradient_methods_refuse_a_black_box_and_name_those_that_work(method):
     with pytest.raises(dawf.InputError, match=r"dawf\.differentiable.*PCN, SMC or ESMDA"):
         dawf.run(LINEAR.problem(), method)
+
+
+def standard_problem(size, forward, adjoint, data, sd, mean=0.0):
+    return dawf.InverseProblem(
+        prior=dawf.Gaussian(mean=np.full(size, mean), sd=1),
+        forward=dawf.differentiable(forward, adjoint=adjoint),
+        data=data,
+        noise=dawf.Gaussian(sd=sd),
+    )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_mirrored_mode_is_noticed(seed):
+    first = np.eye(40)[0]
+    problem = standard_problem(
+        40, lambda u: u[:1] ** 2, lambda u, v: 2 * u * v * first, [4.0], 0.1, mean=0.2
+    )
+    with pytest.warns(UserWarning, match="several modes"):
+        dawf.run(problem, dawf.MAP(draws=0), seed=seed, quiet=True)
+
+
+def test_a_gradient_that_is_undefined_at_the_centre_does_no_harm():
+    norm = np.linalg.norm
+    problem = standard_problem(
+        2,
+        lambda u: np.array([norm(u), u[0]]),
+        lambda u, v: v[0] * u / norm(u) + [v[1], 0],
+        [1.0, 1.0],
+        0.1,
+    )
+    mode = dawf.run(problem, dawf.MAP(draws=0), quiet=True)["map"]["u"]
+    np.testing.assert_allclose(mode.values.ravel(), [200 / 201, 0], atol=1e-3)
+
+
+@pytest.mark.parametrize(("size", "dtype", "sd"), [(5, "float32", 0.03), (600, "float64", 1e-4)])
+def test_laplace_survives_single_precision_and_precise_data(size, dtype, sd):
+    matrix = np.random.default_rng(0).standard_normal((2, size)).astype(dtype) / size**0.5
+    problem = standard_problem(
+        size, lambda u: matrix @ u.astype(dtype), lambda u, v: v @ matrix, [3.0, 2.0], sd
+    )
+    result = dawf.run(problem, dawf.MAP(draws=0, max_rank=300), quiet=True)
+    gain = np.linalg.solve(matrix @ matrix.T + sd**2 * np.eye(2), matrix)
+    exact = 1 - (matrix * gain).sum(axis=0)
+    np.testing.assert_allclose(result["posterior_variance"]["u"], exact, rtol=1e-3)
+    assert not result.attrs["warnings"]

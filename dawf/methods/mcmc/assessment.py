@@ -25,14 +25,18 @@ CHECKED_VALUES = 160_000  # of a large variable
 READ_BYTES = 2**25
 
 
-def diagnostics(result: Tables, suspicion: Mapping[str, Array]) -> pd.DataFrame:
+def diagnostics(
+    result: Tables, suspicion: Mapping[str, Array], target_ess: float | None = None
+) -> pd.DataFrame:
     """Of the stored draws, by quantity. `suspicion` is the streamed R-hat of every value."""
-    columns = {"misfit": read_columns(result["sample_stats"]["misfit"], np.zeros(1, int))[..., 0]}
+    most = max(CHECKED_DRAWS, 4 * (target_ess or 0))
+    misfit = read_columns(result["sample_stats"]["misfit"], np.zeros(1, int), most)
+    columns = {"misfit": misfit[..., 0]}
     for name in filter(result["posterior"].__contains__, suspicion):  # a store keeps no order
         draws = result["posterior"][name]
         chosen = _choose_columns(suspicion[name].ravel(), math.prod(draws.shape[:2]))
         for index, column in zip(
-            chosen, np.moveaxis(read_columns(draws, chosen), -1, 0), strict=True
+            chosen, np.moveaxis(read_columns(draws, chosen, most), -1, 0), strict=True
         ):
             place = [int(i) for i in np.unravel_index(index, draws.shape[2:])]
             if np.isfinite(column).all() and np.ptp(column) > 0:  # else fixed, or masked
@@ -46,7 +50,7 @@ def diagnostics(result: Tables, suspicion: Mapping[str, Array]) -> pd.DataFrame:
 
 def short_of_target(table: pd.DataFrame, settings: dict[str, Any]) -> bool:
     """An ESS counts only if the chains agree."""
-    ess, r_hat = settings["target_ess"] or 0, settings["target_r_hat"] or MAX_R_HAT
+    ess, r_hat = settings["target_ess"] or MIN_ESS, settings["target_r_hat"] or MAX_R_HAT
     return not (
         table[["ess_bulk", "ess_tail"]].min().min() >= ess and table["r_hat"].max() <= r_hat
     )
@@ -165,10 +169,10 @@ def _choose_columns(suspicion: Array, draws: int) -> Array:
     return np.union1d(worst, np.linspace(0, suspicion.size - 1, half).astype(int))
 
 
-def read_columns(draws: xr.DataArray, columns: Array) -> Array:
+def read_columns(draws: xr.DataArray, columns: Array, most: float = CHECKED_DRAWS) -> Array:
     """Some flat columns as (chain, draw, column), read a piece at a time and thinned if many."""
     chains, length = draws.shape[:2]
-    stride = math.ceil(chains * length / max(CHECKED_DRAWS, 100 * chains))
+    stride = math.ceil(chains * length / max(most, 100 * chains))
     piece = stride * max(1, READ_BYTES * length // (stride * max(1, draws.nbytes)))
     pieces = [
         draws.variable[:, first : first + piece : stride].values.reshape(

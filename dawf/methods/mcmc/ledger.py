@@ -1,5 +1,7 @@
 """Solving a problem for some chains, and keeping the books: how often, and what failed."""
 
+import threading
+
 import numpy as np
 from numpy.random import Generator
 
@@ -77,13 +79,16 @@ class Ledger:
 class SurrogateLedger(Ledger):
     """Where the surrogate has no likelihood, the model itself stands in, so nothing is cut off."""
 
+    _turn = threading.Lock()  # chains in lockstep are threads that share one surrogate
+
     def __init__(self, costly: Ledger) -> None:
         assert costly.problem.surrogate
         super().__init__(costly.problem.surrogate, None, None, costly.gradients)
         self.costly = costly
 
     def solve(self, white: Array, beta: Array) -> Solved:
-        solved = super().solve(white, beta)
+        with self._turn:
+            solved = super().solve(white, beta)
         self.failures.clear()
         if (gaps := np.flatnonzero(~np.isfinite(solved.misfit))).size:
             exact = self.costly.solve(white[gaps], beta[gaps])

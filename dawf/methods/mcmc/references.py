@@ -9,14 +9,13 @@ from dawf.core.spread import Spread
 from dawf.methods.variational import ensemble_fit
 from dawf.methods.variational.laplace import laplace
 from dawf.methods.variational.low_rank import LowRank
-from dawf.methods.variational.optimum import Optimum, descend, first_guess, has_rival
+from dawf.methods.variational.optimum import STARTS, Optimum, descend, first_guess, has_rival
 from dawf.problem.inverse import InverseProblem
 from dawf.problem.probe import Probe
 
 MAX_LEARNT = 500
 FITTED = ("laplace", "ensemble")
 
-STARTS = 4
 RESTARTS = 5
 GAIN = 1e-2  # in the log density, over three iterations
 MISSED = 0.5  # in squared eigenvalues; more, and independent proposals are often rejected

@@ -76,7 +76,7 @@ class Sampling(ChainPlan):
     def reached(self, state: State, result: Callable[[], Tables]) -> bool:
         if not self.has_target or not self._moments(state):
             return False
-        table = assessment.diagnostics(result(), self._suspicion(state))
+        table = assessment.diagnostics(result(), self._suspicion(state), self.method.target_ess)
         return not assessment.short_of_target(table, self.settings)
 
     def longest_round(self, size: int) -> int:
@@ -105,9 +105,8 @@ class Sampling(ChainPlan):
     def conclude(self, result: Tables, state: State, backend: Backend, append: Any) -> Verdict:
         verdict, tempered = Verdict(), self.method.temperatures > 1
         settings = self.settings | {"draws": result["posterior"].sizes["draw"]}
-        assessment.convergence(
-            verdict, assessment.diagnostics(result, self._suspicion(state)), settings
-        )
+        table = assessment.diagnostics(result, self._suspicion(state), self.method.target_ess)
+        assessment.convergence(verdict, table, settings)
         assessment.moves(verdict, result, settings)
         if not tempered and self._scouts_find_more(result, state, backend):
             verdict.warnings.append(f"{TEMPER} Temper: set `temperatures` to 8 or more.")

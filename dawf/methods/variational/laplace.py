@@ -18,7 +18,7 @@ BLOCK = 48
 TASK = 8  # directions
 WHOLE = 256  # up to this size the Hessian is formed whole
 MAX_BASIS_VALUES = 2**27
-DIFFERENCE = 1e-5
+DIFFERENCE, SINGLE_PRECISION_DIFFERENCE = 1e-5, 3e-3
 
 
 class Hessian:
@@ -42,9 +42,16 @@ class Hessian:
             return problem.prior.pull(white, back[: len(directions)])
         ahead, behind = (
             problem.evaluate(white + step * directions, gradient=True).gradient
-            for step in (DIFFERENCE, -DIFFERENCE)
+            for step in (self._step, -self._step)
         )
-        return (ahead - behind) / (2 * DIFFERENCE)
+        return (ahead - behind) / (2 * self._step)
+
+    @cached_property
+    def _step(self) -> float:
+        """A small step would drown in the rounding of a single-precision model."""
+        output = self.problem.evaluate(self.white[None] + DIFFERENCE).output
+        single = np.array_equal(output, output.astype(np.float32))
+        return SINGLE_PRECISION_DIFFERENCE if single else DIFFERENCE
 
     @cached_property
     def _maps(self) -> Any:
@@ -107,6 +114,7 @@ def laplace(
 
 def _orthonormal(block: Array, basis: Array, rng: np.random.Generator) -> Array:
     """Rows that span `block` beyond `basis`. Where it has no more to add, they are random."""
+    block = block - (block @ basis.T) @ basis
     size = np.linalg.norm(block, axis=1).max() or 1.0
     block = block / size + 1e-7 / np.sqrt(block.shape[1]) * standard_normal(rng, block.shape)
     for _ in range(2):

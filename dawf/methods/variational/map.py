@@ -17,6 +17,7 @@ from dawf.methods.variational.laplace import laplace
 from dawf.methods.variational.low_rank import LowRank
 from dawf.methods.variational.optimum import (
     ITERATIONS,
+    STARTS,
     TEMPER,
     Optimum,
     descend,
@@ -43,7 +44,7 @@ class MAP:
     `tolerance`, or reaches `max_rank`.
     """
 
-    starts: Annotated[Count, pydantic.Field(le=10_000)] = 4
+    starts: Annotated[Count, pydantic.Field(le=10_000)] = STARTS
     iterations: Count = 2000
     draws: Natural = 500
     tolerance: Positive = 0.01

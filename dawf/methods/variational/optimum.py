@@ -12,6 +12,7 @@ from dawf.methods.variational.low_rank import LowRank
 from dawf.problem.inverse import InverseProblem
 from dawf.problem.probe import MAX_TRIES, fails_everywhere
 
+STARTS = 7
 ITERATIONS = 200  # between restarts, which is where a run can resume
 STOPPED_BY_CALLBACK = 99
 FAR = 5.0  # standard deviations
@@ -28,13 +29,14 @@ class Optimum(NamedTuple):
 
 
 def first_guess(problem: InverseProblem, seed: int, start: int) -> Optimum:
-    """A draw from the prior where the model works. The first start tries the prior's centre."""
-    rng, error = generator(seed, Purpose.OPTIMISE, start), None
+    """A point where the model works: the prior's centre, and then its draws in opposite pairs."""
+    rng, error = generator(seed, Purpose.OPTIMISE, (start + 1) // 2), None
     for attempt in range(MAX_TRIES):
-        white = rng.standard_normal(problem.prior.size) * bool(start or attempt)
+        white = rng.standard_normal(problem.prior.size) * (-1) ** start * bool(start or attempt)
         with np.errstate(all="ignore"):
             found = problem.evaluate(white[None], gradient=True)
-        if np.isfinite(cost := found.misfit[0] + white @ white / 2):
+        cost = found.misfit[0] + white @ white / 2
+        if np.isfinite(cost) and np.isfinite(found.gradient).all():
             return Optimum(white, np.array(cost), np.array(False), np.array(attempt + 1))
         error = error or found.errors.get(0)
     raise ModelError(fails_everywhere(problem, error, MAX_TRIES))
@@ -51,8 +53,8 @@ def descend(problem: InverseProblem, task: tuple[Optimum, float]) -> Optimum:
         """Less the last one, so that the tolerance does not depend on the likelihood's constant."""
         found = problem.evaluate(white[None], gradient=True)
         value = found.misfit[0] + white @ white / 2 - last.cost
-        if not np.isfinite(value):  # a wall, which the line search backs away from
-            offset = white - last.white
+        if not (np.isfinite(value) and np.isfinite(found.gradient).all()):
+            offset = white - last.white  # a wall, which the line search backs away from
             return 1 + offset @ offset, 2 * offset
         return value, found.gradient[0] + white
 
