@@ -32,7 +32,13 @@ CASES = [
         "method.draws=2500",
         "method.thin=4",
     ),
-    ("lorenz96", "problem.size=24000", "problem.cycles=100", "problem.spacing=100"),
+    (
+        "lorenz96",
+        "problem.size=24000",
+        "problem.cycles=600",
+        "problem.spacing=100",
+        "problem.noise=50",
+    ),
     ("enkf-dimension", "sweep.replicates=15"),
 ]
 

@@ -58,7 +58,7 @@ def _write_figures(draw: Any, result: xr.DataTree, folder: Path) -> None:
     figures = draw(result)
     folder.mkdir(exist_ok=True)
     for name, figure in figures.items():
-        figure.savefig(folder / f"{name}.png", dpi=130)
+        figure.savefig(folder / f"{name}.png", dpi=130, bbox_inches="tight")
 
 
 @contextmanager

@@ -15,7 +15,7 @@ def draw(result: xr.DataTree) -> dict[str, Figure]:
     titles = {"constant_data": "Truth", "map": "4D-Var", "posterior_mean": "Posterior mean"}
     shown = {title: result[group] for group, title in titles.items() if group in result}
     forcing = next((name for name in ("W", "force") if name in truth), None)
-    figure = Figure(figsize=(11, 7 if forcing else 3.8), layout="constrained")
+    figure = Figure(figsize=(11, 7.6 if forcing else 4), layout="constrained")
     rows = figure.subfigures(2 if forcing else 1, squeeze=False)[:, 0]
 
     fields = {title: basis.vorticity(each["initial"].values, 128) for title, each in shown.items()}
