@@ -21,5 +21,6 @@ def test_a_pages_examples_run_in_order_with_no_warning(page, tmp_path, monkeypat
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    links = re.findall(r"\]\(([^)#:]+)[)#]", prose)
     assert [link for link in links if not (page.parent / link).exists()] == []

@@ -23,7 +23,7 @@ Generators = Callable[[int], Generator | None] | None
 """A stochastic model's generator, for the batch that begins at a given row."""
 
 MESSAGE_LENGTH = 300
-SPAWNING_SECONDS = 1e-3  # no solve that starts a process is quicker
+SPAWNING_SECONDS = 1e-4  # no solve that starts a process is quicker
 OUT_OF_RESOURCES = {
     errno.ENOSPC,
     errno.EDQUOT,

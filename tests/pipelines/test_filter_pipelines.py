@@ -33,14 +33,11 @@ def test_both_filters_converge_at_the_rate_one_half(changes, tmp_path):
     assert (tmp_path / "run-figures" / "convergence.png").exists()
 
 
-@pytest.mark.parametrize("replicates", [25, long(200)])
-def test_the_curse_of_dimensionality_follows_the_eigenvalues(replicates, tmp_path):
+def test_the_curse_of_dimensionality_follows_the_eigenvalues(tmp_path):
     table = [[1.35, 8.3, 26, 87], [0.74, 1.6, 2.1, 2.5], [0.36, 0.43, 0.44, 0.43]]
-    squares = (
-        run("enkf-dimension", tmp_path, f"sweep.replicates={replicates}")["study"]["error"] ** 2
-    )
-    # The table itself comes from 200 trials.
-    error = squares.std("replicate") * np.sqrt(1 / replicates + 1 / 200)
+    squares = run("enkf-dimension", tmp_path)["study"]["error"] ** 2
+    # The table comes from 200 trials too. Far fewer of these skewed squares misjudge their error.
+    error = squares.std("replicate") * np.sqrt(2 / 200)
     assert (abs(squares.mean("replicate") - np.square(table)) < SIGMAS * error).all()
 
 
