@@ -1,4 +1,6 @@
 from . import models as models
+from . import recipes as recipes
+from . import report as report
 from .backends.slurm_profile import Slurm as Slurm
 from .core.errors import DawfError as DawfError
 from .core.errors import DawfWarning as DawfWarning
@@ -35,6 +37,11 @@ from .problem.priors.transformed import Positive as Positive
 from .problem.reference import Reference as Reference
 from .problem.twin import twin as twin
 from .runner.run import run as run
+from .stats.gaussians import ensemble_distance as ensemble_distance
+from .stats.gaussians import gaussian_distance as gaussian_distance
 from .stats.rates import fit_rate as fit_rate
 from .store.reader import open as open
+from .studies.distance import distance as distance
+from .studies.distance import distances as distances
+from .studies.forecast import forecast as forecast
 from .studies.sweep import sweep as sweep

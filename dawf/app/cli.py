@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from dawf.app import shipped
+from dawf.app import result_commands, shipped
 from dawf.core.errors import DawfError, DawfWarning, InputError, Stopped
 
 PipelineName = Annotated[str, Argument(help="A shipped name, a TOML file, or its folder.")]
@@ -118,6 +118,9 @@ def status(
 
     report = status(store)
     print(json.dumps(report, indent=2) if as_json else "\n".join(as_lines(report)))
+
+
+app.add_typer(result_commands.app)
 
 
 def main() -> None:

@@ -29,7 +29,11 @@ def descriptions() -> dict[str, str]:
 def find(pipeline: str) -> Path:
     """The file for a path, a folder or a shipped name. The user's own comes first."""
     path = Path(pipeline).expanduser()
-    for candidate in (path / FILE_NAME, path, shipped().get(pipeline)):
+    name, _, variant = pipeline.partition("/")  # as in data-stability/cluster
+    ours = shipped().get(name)
+    if ours and variant:
+        ours = ours.with_name(f"{Path(variant).name}.toml")
+    for candidate in (path / FILE_NAME, path, ours):
         if candidate and candidate.is_file():
             return candidate.resolve()
     if path.suffix or len(path.parts) > 1 or path.is_dir():

@@ -1,0 +1,5 @@
+"""The commands that read stores."""
+
+import typer
+
+app = typer.Typer()
