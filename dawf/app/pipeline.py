@@ -72,10 +72,33 @@ class Pipeline:
     @classmethod
     def load(cls, pipeline: str, overrides: Sequence[str] = ()) -> "Pipeline":
         """`overrides` are texts such as "method.draws=5000"."""
-        path = shipped.find(pipeline)
-        tables, folder = read_tables(path), path.parent
-        written = dict(tables["method"])
-        for key, value in map(parse_override, overrides):
+        path, changes = shipped.find(pipeline), dict(map(parse_override, overrides))
+        loaded = cls._build(path, read_tables(path), changes)
+        if path == shipped.named(pipeline) and not any(map(_chooses_code, changes)):
+            loaded.record["shipped"] = pipeline
+        return loaded
+
+    @classmethod
+    def of_record(cls, record: dict[str, Any], seed: int) -> "Pipeline":
+        """The shipped pipeline that made a store, with the same problem and the file's own method.
+
+        The record gives only values, so a store cannot choose code to run.
+        """
+        name = record.get("shipped")
+        path = shipped.named(name) if isinstance(name, str) else None
+        changes = {f"problem.{key}": each for key, each in record.get("problem", {}).items()}
+        if not path or any(map(_chooses_code, changes)):
+            raise InputError("This store was not made by a shipped pipeline. Name its pipeline.")
+        tables = read_tables(path)
+        changes = {key: each for key, each in changes.items() if key not in tables["sweep"]}
+        loaded = cls._build(path, tables, changes | {"run.seed": seed})
+        loaded.record["shipped"] = name
+        return loaded
+
+    @classmethod
+    def _build(cls, path: Path, tables: Tables, changes: dict[str, Any]) -> "Pipeline":
+        folder, written = path.parent, dict(tables["method"])
+        for key, value in changes.items():
             if key in tables["sweep"]:
                 raise InputError(f"The sweep varies {key}. Use --set 'sweep.{key}=[...]'.")
             assign(tables, key, value)
@@ -97,6 +120,10 @@ class Pipeline:
             "method": describe(first.method),
         }
         return cls(lambda: points, method, seed, figures, record)
+
+
+def _chooses_code(key: str) -> bool:
+    return key.removeprefix("sweep.") in ("problem.function", "figures.function")
 
 
 def _sweep(tables: Tables, written: dict[str, Any], folder: Path) -> tuple[Points, Sweep, Case]:

@@ -26,14 +26,19 @@ def descriptions() -> dict[str, str]:
     return {name: tomllib.loads(file.read_text("utf-8"))["description"] for name, file in files}
 
 
-def find(pipeline: str) -> Path:
-    """The file for a path, a folder or a shipped name. The user's own comes first."""
-    path = Path(pipeline).expanduser()
+def named(pipeline: str) -> Path | None:
+    """The shipped file of this name, whatever the current folder holds."""
     name, _, variant = pipeline.partition("/")  # as in data-stability/cluster
     ours = shipped().get(name)
     if ours and variant:
         ours = ours.with_name(f"{Path(variant).name}.toml")
-    for candidate in (path / FILE_NAME, path, ours):
+    return ours.resolve() if ours and ours.is_file() else None
+
+
+def find(pipeline: str) -> Path:
+    """The file for a path, a folder or a shipped name. The user's own comes first."""
+    path = Path(pipeline).expanduser()
+    for candidate in (path / FILE_NAME, path, named(pipeline)):
         if candidate and candidate.is_file():
             return candidate.resolve()
     if path.suffix or len(path.parts) > 1 or path.is_dir():

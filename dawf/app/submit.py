@@ -30,7 +30,7 @@ def job_script(
         raise InputError(f"Another run is writing to {journal.store}. Wait for it, or stop it.")
 
     found = shipped.find(pipeline)
-    named = pipeline if shipped.shipped().get(pipeline) == found else str(found)
+    named = pipeline if shipped.named(pipeline) == found else str(found)
     run = [python, "-m", "dawf", "run", named, f"--out={journal.store}"]
     run += [f"--set={each}" for each in overrides]
     if backend == "mpi":
