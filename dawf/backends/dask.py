@@ -1,12 +1,13 @@
 """Tasks and resident blocks on the workers of a Dask client."""
 
+import asyncio
+import concurrent.futures
 import itertools
 import pickle
 import time
 import uuid
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
-from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
@@ -56,7 +57,7 @@ class Dask(Backend):
         self, task: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> list[Result]:
         with _reported():
-            return self.gather(self._submit(task, shared, items), self.tend)
+            return self.gather(self._submit(task, shared, items))
 
     def stream(
         self, task: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
@@ -70,9 +71,9 @@ class Dask(Backend):
                     indices.update(zip(futures, submitted, strict=False))
                 if not indices:
                     return
-                finished = self._wait(list(indices), "FIRST_COMPLETED", self.tend)
+                finished = self._first_finished(list(indices))
                 for future in sorted(finished, key=lambda each: each.status != "finished"):
-                    yield indices.pop(future), self.gather([future], self.tend)[0]
+                    yield indices.pop(future), self.gather([future])[0]
 
     def hold(self, shared: Any, here: bool = False) -> Blocks:
         if here:
@@ -91,28 +92,28 @@ class Dask(Backend):
             with suppress(Exception):  # the cluster may be gone, or the worker that had it
                 self.client.unregister_worker_plugin(self._parcels.popitem()[1][1])
 
-    def gather(self, futures: list[Future], tend: Callable[[], None]) -> list[Any]:
+    def gather(self, futures: list[Future], check: Callable[[], None] | None = None) -> list[Any]:
+        """`check` goes on while results are fetched, since their worker may die holding them."""
+        fetching = asyncio.run_coroutine_threadsafe(
+            self.client.gather(futures, asynchronous=True), self.client.loop.asyncio_loop
+        )
         try:
-            self._wait(futures, "ALL_COMPLETED", tend)
-            results = self.client.gather(futures)
+            self.tend()
+            while not concurrent.futures.wait([fetching], timeout=1).done:
+                self.tend()
+                if check:
+                    check()
+            results = fetching.result()
             return [pickle.loads(results.pop(0)) for _ in futures]
         finally:
             for future in futures:
                 future.release()
 
-    def _wait(
-        self, futures: list[Future], until: str, tend: Callable[[], None]
-    ) -> Collection[Future]:
+    def _first_finished(self, futures: list[Future]) -> Collection[Future]:
         while True:
             self.tend()
-            if until == "ALL_COMPLETED" and all(future.done() for future in futures):
-                return futures
             with suppress(TimeoutError), self.client.as_current():
-                return wait(futures, timeout=1, return_when=until).done
-            for future in futures:
-                if future.status == "error" and until == "ALL_COMPLETED":
-                    future.result()  # at once, not after the slowest of the others
-            tend()
+                return wait(futures, timeout=1, return_when="FIRST_COMPLETED").done
 
     def _present(self) -> int:
         if time.monotonic() > self._counted_at + RECOUNT_SECONDS:
@@ -209,5 +210,5 @@ class DaskBlocks:
 def _reported(kind: type[Stopped] = Stopped) -> Iterator[None]:
     try:
         yield
-    except (KilledWorker, CancelledError, CommClosedError) as error:
+    except (KilledWorker, concurrent.futures.CancelledError, CommClosedError) as error:
         raise kind(f"The Dask cluster lost the work: {error!r}.") from error

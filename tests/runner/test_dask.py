@@ -2,15 +2,18 @@ import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from distributed import Client
+from distributed import Client, get_worker
 from helpers import Linear, assert_same_bits, short_run
 
 import dawf
 from dawf.app.pipeline import Pipeline
+from dawf.backends.dask import Dask
 from dawf.backends.local_cluster import local_client
+from dawf.core.errors import Lost
 
 METHOD = dawf.PCN(chains=3, draws=20, thin=2, warmup=60, temperatures=3, ladder_from="reference")
 QUICK = dawf.PCN(chains=2, draws=20, warmup=50)
@@ -100,3 +103,16 @@ def test_a_script_needs_no_main_guard(tmp_path):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(dawf.InputError, match=message):
         dawf.run(Linear().problem(), QUICK, **options)
+
+
+def test_a_worker_that_dies_between_a_result_and_its_collection_is_missed():
+    def die_when_asked(shared, block):
+        get_worker().handlers["get_data"] = lambda *args, **kwargs: os._exit(1)
+
+    def attempt():
+        with pytest.raises(Lost):
+            blocks.apply(die_when_asked, [0])
+
+    with local_client(1) as client:
+        blocks = Dask(lambda: client).hold("nothing")
+        ThreadPoolExecutor(1).submit(attempt).result(timeout=60)
