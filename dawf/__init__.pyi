@@ -22,6 +22,10 @@ from .methods.mcmc.methods import MCMC as MCMC
 from .methods.mcmc.methods import PCN as PCN
 from .methods.mcmc.methods import SMC as SMC
 from .methods.variational.map import MAP as MAP
+from .models.outside.executable import Executable as Executable
+from .models.outside.umbridge import UMBridge as UMBridge
+from .problem.data.measurements import Measurements as Measurements
+from .problem.data.reading import read_data as read_data
 from .problem.derivative_check import check_derivatives as check_derivatives
 from .problem.derivatives import differentiable as differentiable
 from .problem.filtering import FilteringProblem as FilteringProblem

@@ -43,8 +43,30 @@ def new(
     folder: Annotated[Path, Argument(help="The folder to make, or the profile's file.")],
 ) -> None:
     """Copy a shipped pipeline or a SLURM site profile, to edit."""
-    use = "it to --profile" if pipeline == shipped.PROFILE else "its folder to `dawf run`"
+    use = (
+        "it to --profile"
+        if pipeline == shipped.PROFILE
+        else "its folder to `dawf check` or `dawf run`"
+    )
     print(f"Edit {shipped.copy(pipeline, folder)}, and give {use}.")
+
+
+@app.command()
+def check(
+    pipeline: PipelineName,
+    overrides: Overrides = None,
+    workers: Annotated[
+        int | None, Option(min=1, help="How many you will have. By default, this machine's cores.")
+    ] = None,
+    hours: Annotated[float, Option(min=1e-6, help="How long you can wait.")] = 24,
+) -> None:
+    """Try a pipeline's files and its model, and estimate what a run will cost."""
+    from dawf.app.check import check
+    from dawf.core.threads import one_thread
+
+    with one_thread():
+        for line in check(pipeline, overrides or (), workers, hours):
+            print(line, flush=True)
 
 
 @app.command()

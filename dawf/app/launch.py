@@ -25,7 +25,8 @@ def launch(
     workers: int | None = None,
 ) -> None:
     backend, store = check_backend(backend, workers), check_location(out).store
-    pipeline = Pipeline.load(name, overrides)
+    failed = beside(store, "failed-solves")
+    pipeline = Pipeline.load(name, overrides, failed)
     result = run(
         pipeline.problem(),
         pipeline.method,
@@ -37,6 +38,8 @@ def launch(
         pipeline=pipeline.record,
     )
     print(f"Store: {out}", file=sys.stderr)
+    if failed.is_dir():
+        print(f"Failed solves: {os.path.relpath(failed)}", file=sys.stderr)
     if pipeline.figures:
         _write_figures(pipeline.figures, result, beside(store, "figures"))
         print(f"Figures: {os.path.relpath(beside(store, 'figures'))}", file=sys.stderr)

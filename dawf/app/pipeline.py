@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import inspect
 import itertools
 import math
@@ -12,8 +13,19 @@ from typing import Any, get_type_hints
 
 import dawf
 from dawf.app import shipped, user_code
+from dawf.app.declared import DeclaredProblem, declared_data
 from dawf.app.measure import summarise
-from dawf.app.tables import Tables, assign, only, parse_override, read_tables, required
+from dawf.app.places import Places
+from dawf.app.tables import (
+    CASE,
+    DECLARING,
+    Tables,
+    assign,
+    only,
+    parse_override,
+    read_tables,
+    required,
+)
 from dawf.core.errors import InputError, unknown_name
 from dawf.core.model import declares
 from dawf.core.settings import Natural, check_keywords, describe, validated
@@ -23,6 +35,7 @@ from dawf.studies.sweep import Sweep
 
 METHODS = ("PCN", "MALA", "MCMC", "SMC", "MAP", "Kalman", "EnKF", "ETKF", "ESMDA")
 MAX_CASES = 100_000
+FAILED_SOLVES = Path("failed-solves")
 
 
 @dataclass(frozen=True)
@@ -32,20 +45,31 @@ class Case:
     function: Callable[..., Any]
     arguments: dict[str, Any]
     method: Any
+    read_data: Callable[[], Any] | None = None
 
     @classmethod
-    def resolve(cls, tables: Tables, written: dict[str, Any], folder: Path) -> "Case":
+    def resolve(cls, tables: Tables, written: dict[str, Any], places: Places) -> "Case":
         """`written` is the [method] table as it stands in the file."""
-        method = _method(tables["method"], written, folder)
-        function = user_code.load(required(tables["problem"], "problem", "function"), folder)
+        method = _method(tables["method"], written, places.folder)
+        if not tables["problem"]:
+            return cls(DeclaredProblem.resolve(tables, places), {}, method)
+        function = user_code.load(required(tables["problem"], "problem", "function"), places.folder)
+        for name in [name for name in DECLARING if tables[name]]:
+            raise InputError(f"The function in [problem] makes the problem, so [{name}] is unused.")
         given = {key: value for key, value in tables["problem"].items() if key != "function"}
-        return cls(function, _arguments(function, given), method)
+        if not tables["data"]:
+            return cls(function, _arguments(function, given, places), method)
+        if not declares(function, "data") or "data" in given:
+            raise InputError("To be given [data], the function in [problem] needs a free `data`.")
+        data = functools.partial(declared_data, tables["data"], places)
+        return cls(function, _arguments(function, given, places, "data"), method, data)
 
     def problem(self, seed: int) -> Any:
         """A function that takes a `seed`, and is given none, gets the run's or the replicate's."""
         seeded = {"seed": seed} if declares(self.function, "seed") else {}
+        data = {"data": self.read_data()} if self.read_data else {}
         with one_thread():
-            return self.function(**seeded | self.arguments)
+            return self.function(**seeded | self.arguments | data)
 
 
 @dataclass(frozen=True)
@@ -68,14 +92,22 @@ class Pipeline:
     figures: Callable[..., Any] | None
     record: dict[str, Any]
     """What a store keeps of it: names and plain values, never code to run."""
+    first: Case
+    runs: int = 1
+    """How many a sweep makes, of which `first` is one."""
 
     @classmethod
-    def load(cls, pipeline: str, overrides: Sequence[str] = ()) -> "Pipeline":
+    def load(
+        cls, pipeline: str, overrides: Sequence[str] = (), failed_solves: Path = FAILED_SOLVES
+    ) -> "Pipeline":
         """`overrides` are texts such as "method.draws=5000"."""
         path, changes = shipped.find(pipeline), dict(map(parse_override, overrides))
-        loaded = cls._build(path, read_tables(path), changes)
+        places = Places(path.parent, tuple(changes), failed_solves.absolute())
+        loaded = cls._build(path, read_tables(path), changes, places)
         if path == shipped.named(pipeline) and not any(map(_chooses_code, changes)):
             loaded.record["shipped"] = pipeline
+            if others := _other_changes(changes, loaded.first, places):
+                loaded.record["changes"] = others
         return loaded
 
     @classmethod
@@ -87,16 +119,20 @@ class Pipeline:
         name = record.get("shipped")
         path = shipped.named(name) if isinstance(name, str) else None
         changes = {f"problem.{key}": each for key, each in record.get("problem", {}).items()}
-        if not path or any(map(_chooses_code, changes)):
+        changes |= record.get("changes", {})
+        if not path or any(_chooses_code(key) or not _sets_a_value(key) for key in changes):
             raise InputError("This store was not made by a shipped pipeline. Name its pipeline.")
         tables = read_tables(path)
         changes = {key: each for key, each in changes.items() if key not in tables["sweep"]}
-        loaded = cls._build(path, tables, changes | {"run.seed": seed})
-        loaded.record["shipped"] = name
+        places = Places(path.parent, (), FAILED_SOLVES.absolute())
+        loaded = cls._build(path, tables, changes | {"run.seed": seed}, places)
+        loaded.record.update({key: record[key] for key in ("shipped", "changes") if key in record})
         return loaded
 
     @classmethod
-    def _build(cls, path: Path, tables: Tables, changes: dict[str, Any]) -> "Pipeline":
+    def _build(
+        cls, path: Path, tables: Tables, changes: dict[str, Any], places: Places
+    ) -> "Pipeline":
         folder, written = path.parent, dict(tables["method"])
         for key, value in changes.items():
             if key in tables["sweep"]:
@@ -110,42 +146,62 @@ class Pipeline:
         name = folder.name if path.name == shipped.FILE_NAME else path.stem
 
         if not tables["sweep"]:
-            case = Case.resolve(tables, written, folder)
+            case = Case.resolve(tables, written, places)
             record = {"name": name, "problem": _plain(case.arguments)}
-            return cls(lambda: case.problem(seed), case.method, seed, figures, record)
-        points, method, first = _sweep(tables, written, folder)
+            return cls(lambda: case.problem(seed), case.method, seed, figures, record, case)
+        points, method, first = _sweep(tables, written, places)
         record = {
             "name": name,
             "problem": _plain(first.arguments),
             "method": describe(first.method),
         }
-        return cls(lambda: points, method, seed, figures, record)
+        runs = points.size * (method.replicates or 1)
+        return cls(lambda: points, method, seed, figures, record, first, runs)
 
 
 def _chooses_code(key: str) -> bool:
-    return key.removeprefix("sweep.") in ("problem.function", "figures.function")
+    key = key.removeprefix("sweep.")
+    return key in ("problem.function", "figures.function") or key.startswith(("model.", "observe."))
 
 
-def _sweep(tables: Tables, written: dict[str, Any], folder: Path) -> tuple[Points, Sweep, Case]:
+def _sets_a_value(key: str) -> bool:
+    """Whether it changes the problem, and not the way that it is solved."""
+    return key.partition(".")[0] in set(CASE) - {"method"}
+
+
+def _other_changes(changes: dict[str, Any], case: Case, places: Places) -> dict[str, Any]:
+    """What rebuilding needs beside the plain arguments. A resumed run need not match it."""
+    others = {}
+    for key, value in changes.items():
+        table, _, argument = key.partition(".")
+        if table == "problem" and isinstance(path := case.arguments.get(argument), Path):
+            others[key] = str(path)
+        elif table != "problem" and _sets_a_value(key):
+            is_file = key == "data.file" or (key.endswith(".points") and isinstance(value, str))
+            others[key] = str(places.locate(key, value)) if is_file else value
+    return others
+
+
+def _sweep(tables: Tables, written: dict[str, Any], places: Places) -> tuple[Points, Sweep, Case]:
     varied = {key: each for key, each in tables["sweep"].items() if "." in key}
     own = {key: each for key, each in tables["sweep"].items() if key not in varied}
     only(own, "sweep", ["replicates", "rates", "measure", "problem.KEY", "method.KEY"])
     for key in varied:
-        if key.partition(".")[0] not in ("problem", "method"):
-            raise InputError(f"A sweep varies the keys of [problem] and [method], not {key!r}.")
+        if key.partition(".")[0] not in CASE:
+            raise InputError(f"A sweep varies the keys of the problem and the method, not {key!r}.")
         checked_values(key, varied[key])
     if math.prod(map(len, varied.values())) > MAX_CASES:
         raise InputError(f"A pipeline can sweep over at most {MAX_CASES:,} combinations.")
     cases = {}
     for values in itertools.product(*varied.values()):
-        changed = copy.deepcopy({name: tables[name] for name in ("problem", "method")})
+        changed = copy.deepcopy({name: tables[name] for name in CASE})
         for key, value in zip(varied, values, strict=True):
             assign(changed, key, value)
-        cases[repr(values)] = Case.resolve(changed, written, folder)
+        cases[repr(values)] = Case.resolve(changed, written, places)
 
     short = ["method" if key == "method.name" else key.rpartition(".")[2] for key in varied]
     names = short if len(set(short)) == len(short) else list(varied)
-    measure = user_code.load(own.pop("measure"), folder) if "measure" in own else summarise
+    measure = user_code.load(own.pop("measure"), places.folder) if "measure" in own else summarise
     points = Points(SweptCases(cases, measure), dict(zip(names, varied.values(), strict=True)))
     return points, Sweep(**own), next(iter(cases.values()))
 
@@ -167,18 +223,23 @@ def _method(table: dict[str, Any], written: dict[str, Any], folder: Path) -> Any
     return method(**fields | {key: user_code.load(value, folder) for key, value in code.items()})
 
 
-def _arguments(function: Callable[..., Any], given: dict[str, Any]) -> dict[str, Any]:
+def _arguments(
+    function: Callable[..., Any], given: dict[str, Any], places: Places, *supplied: str
+) -> dict[str, Any]:
     """The function's keywords with its defaults, checked against its annotations."""
-    check_keywords(function, [*given, *["seed"] * declares(function, "seed")], "[problem]")
+    supplied += ("seed",) * declares(function, "seed")
+    check_keywords(function, [*given, *supplied], "[problem]")
     hints = get_type_hints(function, include_extras=True)
     defaults = {
         key: each.default
         for key, each in inspect.signature(function).parameters.items()
-        if each.default is not each.empty and key != "seed"
+        if each.default is not each.empty and key not in supplied
     }
-    return defaults | {
+    checked = {
         key: validated(value, hints.get(key, Any), f"problem.{key}") for key, value in given.items()
     }
+    paths = {key: each for key, each in checked.items() if isinstance(each, Path)}
+    return defaults | checked | {k: places.locate(f"problem.{k}", v) for k, v in paths.items()}
 
 
 def _plain(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,10 @@ from typing import Any
 
 from dawf.core.errors import InputError, unknown_name
 
-TABLES = ("problem", "method", "run", "sweep", "figures")
+DECLARING = ("prior", "initial", "model", "observe", "noise", "model_noise")
+"""The tables that give a problem in place of a function."""
+CASE = ("problem", "method", "data", *DECLARING)
+TABLES = (*CASE, "run", "sweep", "figures")
 MAX_FILE_BYTES = 2**20
 MAX_NESTING = 20
 

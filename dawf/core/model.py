@@ -53,6 +53,13 @@ def batched(function: Callable[..., Any] | None = None, *, size: int = 64) -> An
     return marked
 
 
+class Wrapper:
+    """Stands in for a model function, with its signature and its batches."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.__wrapped__, self.batch_size = function, getattr(function, "batch_size", None)
+
+
 def was_cut_short(error: BaseException | None) -> bool:
     """Whether the cause lies outside the model. To reject such a solve would bias the answer."""
     if error is None:
@@ -205,7 +212,8 @@ class Model:
             self._keep(self.pack(result, inputs[rows]) if self.pack else result, solves, rows)
         except (Exception, SystemExit) as error:
             if was_cut_short(error):
-                raise Stopped(f"A solve was cut short from outside: {error!r}.") from error
+                cause = error if isinstance(error, Stopped) else f"{error!r}."
+                raise Stopped(f"A solve was cut short from outside: {cause}") from error
             members = [rows] if isinstance(rows, int) else range(rows.start, rows.stop)
             if len(members) == 1:
                 solves.output[rows] = np.nan

@@ -17,7 +17,7 @@ import cloudpickle
 
 from dawf.core.arrays import positive_number
 from dawf.core.errors import InputError, SolveFailed, Stopped, TimedOut
-from dawf.core.model import Failure, was_cut_short
+from dawf.core.model import Failure, Wrapper, was_cut_short
 from dawf.core.threads import one_thread
 
 
@@ -30,10 +30,10 @@ def time_limited(function: Callable[..., Any], *, seconds: float) -> Callable[..
     return TimeLimited(function, positive_number(seconds, "`seconds`"))
 
 
-class TimeLimited:
+class TimeLimited(Wrapper):
     def __init__(self, function: Callable[..., Any], seconds: float) -> None:
-        self.__wrapped__, self.seconds = function, seconds
-        self.batch_size = getattr(function, "batch_size", None)
+        super().__init__(function)
+        self.seconds = seconds
         self._process: subprocess.Popen[bytes] | None = None
 
     def __reduce__(self) -> tuple[type, tuple[Any, float]]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -74,6 +74,22 @@ def plain_coords(labelled: xr.DataArray | xr.Dataset) -> dict[str, xr.Variable]:
     }
 
 
+def unit_attrs(unit: str | None) -> dict[str, str]:
+    """Some versions of xarray would read numbers in "hours" as durations, but not in "hour"."""
+    durations = ("days", "hours", "minutes", "seconds", "milliseconds", "microseconds")
+    return {"units": unit.removesuffix("s") if unit in durations else unit} if unit else {}
+
+
+def laid_out(values: Any, shape: tuple[int, ...], what: str) -> Array:
+    """Numbers from a file or a server in this shape, unless that would scramble their axes."""
+    array = real_array(values, what)
+    have, need = array.squeeze().shape, tuple(length for length in shape if length != 1)
+    merged = min(len(have), len(need)) < 2 or (len(have) == 2 < len(need) and have[-1] == need[-1])
+    if array.size != math.prod(shape) or not (have == need or merged):
+        raise InputError(f"{what} has shape {array.shape}, but must have shape {shape}.")
+    return array.reshape(shape)
+
+
 def constant_table(constants: Mapping[str, Any]) -> xr.Dataset:
     try:
         table = xr.Dataset(constants)
@@ -95,6 +111,8 @@ class Variable:
     coords: Mapping[str, Any] = field(default_factory=dict)
     ticks: Sequence[Array] = ()
     """Coordinates along each axis, for axes that have no names of their own."""
+    attrs: Mapping[str, str] = field(default_factory=dict)
+    """Its `units` and `long_name`."""
 
     @classmethod
     def like(cls, value: Any, shape: tuple[int, ...]) -> "Variable":
@@ -103,7 +121,8 @@ class Variable:
             return cls(shape)
         if not isinstance(value, xr.DataArray):
             return cls(shape, ticks=[plain_labels(axis) for axis in value.axes])
-        return cls(shape, tuple(map(str, value.dims)), plain_coords(value))
+        attrs = {n: str(value.attrs[n]) for n in ("units", "long_name") if n in value.attrs}
+        return cls(shape, tuple(map(str, value.dims)), plain_coords(value), attrs=attrs)
 
     def label(self, values: Array) -> Any:
         """`values` with whatever labels this variable has, for `arrange`."""
@@ -162,7 +181,10 @@ class Layout:
         }
 
     def dataset(self, flat: Array, leading: tuple[str, ...] = ()) -> xr.Dataset:
-        """`flat`, of shape (*leading, size), with its labels."""
+        """`flat`, of shape (*leading, size), with its labels.
+
+        With no leading axis it may be a variance, so it gets no units.
+        """
         data = {}
         for name, values in self.split(flat).items():
             variable = self.variables[name]
@@ -170,6 +192,7 @@ class Layout:
             labels = variable.labels(axes)
             try:
                 data[name] = xr.DataArray(values, dims=leading + axes, coords=labels)
+                data[name].attrs = dict(variable.attrs) if leading else {}
             except ValueError as error:
                 raise InputError(f"The labels of {name!r} do not fit it: {error}") from None
             for label in (*axes, *labels):
@@ -192,11 +215,15 @@ class Layout:
 
 
 class Labels:
-    """Names for the axes of variables, and coordinates along them, as a user gives them."""
+    """Names for the axes of variables, coordinates along them, and units, as a user gives them."""
 
     def __init__(
-        self, dims: Mapping[str, Sequence[str]] | None, coords: Mapping[str, Any] | None
+        self,
+        dims: Mapping[str, Sequence[str]] | None,
+        coords: Mapping[str, Any] | None,
+        units: Mapping[str, str] | None = None,
     ) -> None:
+        self.units = {name: str(unit) for name, unit in dict(units or {}).items()}
         self.dims, self.coords = (
             dict(dims or {}),
             plain_coords(xr.Dataset(coords=coords)) if coords else {},
@@ -211,7 +238,8 @@ class Labels:
                 label: coord for label, coord in self.coords.items() if set(coord.dims) <= set(dims)
             }
             named = dims if name in self.dims or variable.dims or coords else None
-            labelled[name] = Variable(variable.shape, named, {**own, **coords}, variable.ticks)
+            attrs = {**variable.attrs, **unit_attrs(self.units.get(name))}
+            labelled[name] = replace(variable, dims=named, coords={**own, **coords}, attrs=attrs)
         layout = Layout(labelled)
         if any(each.dims for each in labelled.values()):
             layout.empty(("draw",))  # refuses labels that do not fit
@@ -219,8 +247,9 @@ class Labels:
 
     def check_used(self, variables: Mapping[str, Variable], more_axes: Sequence[str] = ()) -> None:
         """Refuse a misspelt name, which would otherwise label nothing."""
-        for name in self.dims.keys() - variables.keys():
-            raise InputError(unknown_name("variable in `dims`:", name, variables))
+        for setting, given in (("dims", self.dims), ("units", self.units)):
+            for name in given.keys() - variables.keys():
+                raise InputError(unknown_name(f"variable in `{setting}`:", name, variables))
         axes = {axis for name, each in variables.items() for axis in self._axes(name, each)}
         for dim in {dim for each in self.coords.values() for dim in each.dims} - {
             *axes,

@@ -52,6 +52,7 @@ class FilterProbe:
         problem, observations = self.problem, self.problem.observations
         fixed = {
             "the start": [repr(each) for each in (problem.start, float(problem.times[0]))],
+            "the calendar": [str(problem.clock)],
             "the initial ensemble": [] if problem.signature is None else problem.signature,
             "the variables": [f"{n} {v.shape}" for n, v in problem.space.layout.variables.items()],
             "the bounds": [] if problem.space.bounds is None else problem.space.bounds,

@@ -15,8 +15,10 @@ from dawf.core.model import Failure, Model, Solver
 from dawf.core.randomness import child
 from dawf.core.settings import keywords
 from dawf.core.variables import Labels, Variable, constant_table
+from dawf.problem.data.measurements import Measurements
 from dawf.problem.derivatives import GRADIENT, Derivatives
 from dawf.problem.noise import GaussianMisfit
+from dawf.problem.prediction import measured_noise, predicting
 from dawf.problem.priors.gaussian import Gaussian
 from dawf.problem.priors.marginal import as_prior
 from dawf.problem.reference import Reference
@@ -42,9 +44,13 @@ class InverseProblem:
     `forward`, `data` and `noise`. Either function may return a pair: its result, and a mapping of
     named derived outputs.
 
-    `dims` names the axes of parameters, derived outputs and "data", and `coords` labels
-    them. `constants` are stored with the result. `reference` speeds up the samplers, and so
-    does a `surrogate`: a cheap stand-in for the function, whose errors they correct.
+    With `data` from `read_data`, `forward` may declare `rows`, to get their times and places, and
+    may return its values by variable. Their errors are the `noise` unless one is given.
+
+    `dims` names the axes of parameters, derived outputs and "data", `coords` labels them, and
+    `units` gives each one's unit. `constants` are stored with the result.
+    `reference` speeds up the samplers, and so does a `surrogate`: a cheap stand-in for the
+    function, whose errors they correct.
     `sensors` gives the data's positions and `type`, for localisation.
     """
 
@@ -54,7 +60,7 @@ class InverseProblem:
         *,
         prior: Any,
         forward: Callable[..., Any] | None = None,
-        data: ArrayLike | None = None,
+        data: ArrayLike | Measurements | None = None,
         noise: Gaussian | None = None,
         log_likelihood: Callable[..., Any] | None = None,
         reference: Reference | None = None,
@@ -62,24 +68,32 @@ class InverseProblem:
         sensors: Mapping[str, Any] | None = None,
         dims: Mapping[str, Sequence[str]] | None = None,
         coords: Mapping[str, Any] | None = None,
+        units: Mapping[str, str] | None = None,
         constants: Mapping[str, Any] | None = None,
     ) -> None:
         self.prior = as_prior(prior, "u")
-        self.labels, self.sensors = Labels(dims, coords), dict(sensors or {})
+        self.labels, self.sensors = Labels(dims, coords, units), dict(sensors or {})
         self.parameters = self.labels.apply(self.prior.layout.variables)
         self.constants = {"constant_data": constant_table(constants)} if constants else {}
         self.reference = _check_reference(reference, self.prior.size)
 
         self.data: Array | None = None
+        noise = measured_noise(noise, data, self.parameters.variables)
         self.noise, self.misfit = noise, None
         if log_likelihood is not None and forward is None and data is None and noise is None:
             self.model = Model(log_likelihood, "log_likelihood", self.prior.unpack, Variable(()))
         elif log_likelihood is None and forward is not None and data is not None and noise:
-            self.data = check_data(data)
-            observed = self.labels.apply({"data": Variable.like(data, self.data.shape)})
-            self.model = Model(forward, "forward", self.prior.unpack, observed.variables["data"])
-            self.misfit = GaussianMisfit(noise, self.data, observed.variables["data"], self.prior)
+            measured, given = (data, data.array) if isinstance(data, Measurements) else (None, data)
+            self.data = check_data(given)
+            observed = self.labels.apply({"data": Variable.like(given, self.data.shape)})
+            variable = observed.variables["data"]
+            forward, surrogate = (
+                predicting(each, variable, measured, self.data) for each in (forward, surrogate)
+            )
+            self.model = Model(forward, "forward", self.prior.unpack, variable)
+            self.misfit = GaussianMisfit(noise, self.data, variable, self.prior)
             self.constants["observed_data"] = observed.dataset(self.data.ravel())
+            self.constants["observed_data"]["data"].attrs = dict(variable.attrs)
         else:
             raise InputError(
                 "Give an InverseProblem either `forward`, `data` and `noise`, or `log_likelihood` "

@@ -14,6 +14,8 @@ from dawf.core.errors import InputError, unknown_name
 from dawf.core.protocols import State
 from dawf.core.variables import Variable
 from dawf.problem.covariance import cholesky
+from dawf.problem.data.clock import Clock
+from dawf.problem.data.measurements import with_numeric_times
 from dawf.problem.noise import check_noise
 from dawf.problem.priors.gaussian import Gaussian, broadcast
 
@@ -106,17 +108,12 @@ class ArrayObservations(Observations):
         self.variable, labels = Variable(shape), {}
         if isinstance(data, pd.DataFrame):
             self.variable = Variable.like(data.iloc[0], shape)
-        if isinstance(data, pd.DataFrame | pd.Series) and not data.index.equals(
-            pd.RangeIndex(count)
-        ):
-            times = data.index if times is None else times
         if isinstance(data, xr.DataArray):
             if data.dims[0] != ONCE and "time" in data.dims[1:]:
                 raise InputError(f"The data must have time first, not {data.dims}.")
             first = data.isel({data.dims[0]: 0}, drop=True)
             self.variable = Variable.like(first, shape)
             labels = {str(n): c.broadcast_like(first).values for n, c in first.coords.items()}
-            times = data.indexes.get(data.dims[0]) if times is None else times
         self.times = check_times(start + np.arange(1, count + 1) if times is None else times, start)
         if len(self.times) != count:
             raise InputError(f"There are {len(self.times)} `times`, but {count} rows of data.")
@@ -178,16 +175,34 @@ class TableObservations(Observations):
 
 
 def read_observations(
-    data: Any, times: Any, start: float, noise: Gaussian, sensors: Mapping[str, Any] | None
+    data: Any,
+    times: Any,
+    start: float,
+    clock: Clock,
+    noise: Gaussian,
+    sensors: Mapping[str, Any] | None,
 ) -> Observations:
-    names = (
-        {str(name).strip().lower() for name in data} if isinstance(data, pd.DataFrame) else set()
-    )
-    if not names & {"time", "value"}:
+    times = own_times(data) if times is None and not _is_long(data) else times
+    times = None if times is None else clock.numbers(times, "`times`")
+    if not _is_long(data):
         return ArrayObservations(data, times, start, noise, sensors or {})
     if sensors:
         raise InputError("A long table gives positions and types in its columns, not in `sensors`.")
-    return TableObservations(data, times, start, noise)
+    return TableObservations(with_numeric_times(data, clock), times, start, noise)
+
+
+def own_times(data: Any) -> Any:
+    """The times that label the data, if any do."""
+    if _is_long(data):
+        return data.get("time")
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return None if data.index.equals(pd.RangeIndex(len(data))) else data.index
+    return data.indexes.get(data.dims[0]) if isinstance(data, xr.DataArray) and data.ndim else None
+
+
+def _is_long(data: Any) -> bool:
+    names = data.columns if isinstance(data, pd.DataFrame) else ()
+    return any(str(name).strip().lower() in ("time", "value") for name in names)
 
 
 def check_times(given: Any, start: float) -> Array:
@@ -204,7 +219,7 @@ def check_times(given: Any, start: float) -> Array:
 
 def _numeric_times(given: Any, what: str) -> Array:
     if np.asarray(given).dtype.kind in "mM" or isinstance(given, pd.DatetimeIndex | pd.PeriodIndex):
-        raise InputError(f"{what} must be numbers, such as days since the start, not dates.")
+        raise InputError(f"{what} must be numbers here, such as days since the start.")
     return finite_array(given, what)
 
 

@@ -11,6 +11,7 @@ import xarray as xr
 from dawf.core.arrays import Array, real_array
 from dawf.core.errors import InputError, unknown_name
 from dawf.core.variables import Layout, Variable
+from dawf.problem.data.clock import Clock
 from dawf.problem.priors.base import ArrayPrior, Prior, unbounded
 
 MEMBER = "member"
@@ -40,6 +41,7 @@ class GivenEnsemble:
             raise InputError("The initial ensemble has no members. Has its run finished?")
         self.structure = given.attrs.get("structure", "dataset")
         self.time = given.attrs.get("ensemble_time", 0.0)
+        self.clock = Clock.parse(given.attrs.get("ensemble_clock", ""))
         self.dataset = given.drop_vars([n for n, c in given.coords.items() if MEMBER in c.dims])
         self.count = given.sizes[MEMBER]
         self.arrays = {

@@ -35,6 +35,8 @@ def twin(
     times, the earlier data stay the same.
     """
     check_keywords(FilteringProblem.__init__, [*parts, "data"], "twin")
+    if parts.get("noise") is None:
+        raise InputError("twin needs `noise`.")
     initial = parts["initial"]
     initial = initial if isinstance(initial, Prior) else GivenEnsemble(initial)
     start = starting_time(initial, parts.get("start"))

@@ -8,17 +8,18 @@ from scipy.special import chdtri
 from dawf.core.arrays import Array
 from dawf.core.protocols import State, Tables, Verdict
 from dawf.methods.kalman.cycle import OUTLIER
+from dawf.problem.filtering import FilteringProblem
 
 WINDOWS = (5, 20, 100)  # cycles
 FALSE_ALARM = 1e-7
 MILD_EXCESS = 2.0  # a well-tuned ensemble is often somewhat too narrow
 
 
-def judge_filter(result: Tables, settings: dict[str, Any]) -> Verdict:
+def judge_filter(result: Tables, settings: dict[str, Any], problem: FilteringProblem) -> Verdict:
     innovation, verdict = result["innovation"], Verdict()
     count, outliers = innovation["count"].values, int(innovation["outliers"].values.sum())
     verdict.summary.append(f"Cycles: {len(count):,}, with {count.sum():,} observations")
-    chi_squared, times = (innovation[name].values[count > 0] for name in ("chi_squared", "time"))
+    chi_squared, times = innovation["chi_squared"].values[count > 0], problem.times[count > 0]
     if chi_squared.size:
         verdict.summary.append(
             f"Innovations: mean square {chi_squared.mean():.2f} of what was expected, "
@@ -28,11 +29,11 @@ def judge_filter(result: Tables, settings: dict[str, Any]) -> Verdict:
         remedy = "Check the model and the noise levels."
         if "members" in settings:
             remedy = "Raise `inflation` or `members`, or localise; then check the noise levels."
-        first, last = times[stretch[[0, -1]]]
+        first, last = map(problem.clock.text, times[stretch[[0, -1]]])
         span = (
-            f"from time {first:g} to the end"
-            if last == times[-1]
-            else f"between times {first:g} and {last:g}"
+            f"from time {first} to the end"
+            if stretch[-1] == len(times) - 1
+            else f"between times {first} and {last}"
         )
         verdict.warnings.append(
             f"The filter diverged {span}: in mean square, its innovations there are "

@@ -192,7 +192,8 @@ class ExactFiltering(Plan):
             moments = np.array([[mean, cov.diagonal()]])
             append(self.output.moments("prediction", np.array([time]), moments))
 
-        verdict, log_evidence = judge_filter(result, self.settings), float(state["log_likelihood"])
+        verdict = judge_filter(result, self.settings, self.problem)
+        log_evidence = float(state["log_likelihood"])
         verdict.tables["evidence"] = evidence_table(log_evidence, 0.0)
         verdict.summary.append(f"Log evidence: {log_evidence:.3f}")
         return verdict

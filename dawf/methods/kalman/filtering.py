@@ -124,7 +124,7 @@ class Filtering(EnsemblePlan):
         self, result: Tables, state: State, backend: Backend, append: Callable[[Records], None]
     ) -> Verdict:
         output, times, slots = self.output, self.problem.times, self.setup.slots
-        verdict, last = judge_filter(result, self.settings), len(times) - 1
+        verdict, last = judge_filter(result, self.settings, self.problem), len(times) - 1
         for _, members in self.ensemble.pieces(last) if "ensemble" in self.method.keep else ():
             append({f"ensemble/{name}": each for name, each in output.split(members).items()})
 

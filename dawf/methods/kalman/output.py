@@ -11,6 +11,7 @@ from dawf.core.errors import InputError
 from dawf.core.protocols import Series, Tables
 from dawf.methods.kalman.cycle import OUTLIER, Row, Statistics, standardised
 from dawf.problem.covariance import check_dense_size
+from dawf.problem.data.clock import STORED_UNITS
 from dawf.problem.filtering import FilteringProblem
 from dawf.stats import scores
 
@@ -29,8 +30,10 @@ class Output:
         self.lag, self.later = lag, problem.times[-1] + np.array(lead_times)
         if (np.diff(lead_times) <= 0).any():
             raise InputError(f"`lead_times` must increase, unlike {lead_times}.")
-        cycles = len(problem.times)
-        self._fields = self.space.layout.empty(("time",)).assign_coords(time=np.empty(0))
+        cycles, self._stored = len(problem.times), problem.clock.stored
+        attrs = problem.time_attrs if problem.clock.origin is None else STORED_UNITS
+        self._time = xr.Variable("time", self._stored(np.empty(0)), attrs)
+        self._fields = self.space.layout.empty(("time",)).assign_coords(time=self._time)
         self.series = self._moment_series("forecast", cycles) | self._moment_series(
             "analysis", cycles
         )
@@ -70,7 +73,7 @@ class Output:
             found = scores.from_sums(sums[:, 0] if self.plain else sums, self.members)
             records |= {f"scores/{name}": each for name, each in found.items()}
         for group in ("analysis", "innovation", "scores", "members"):
-            records[f"{group}/time"] = times[start:stop]
+            records[f"{group}/time"] = self._stored(times[start:stop])
         return records | {"innovation/failed_members": failed}
 
     def moments(self, group: str, times: Array, moments: Array) -> dict[str, Any]:
@@ -80,7 +83,7 @@ class Output:
             path = group if self.plain else f"{group}/{moment}"
             for name, values in self.split(moments[:, row]).items():
                 records[f"{path}/{moment if self.plain else name}"] = values
-            records[f"{path}/time"] = times
+            records[f"{path}/time"] = self._stored(times)
         return records
 
     def stored_means(self, result: Tables) -> Array:
@@ -99,11 +102,11 @@ class Output:
 
     def _moment_series(self, group: str, length: int) -> dict[str, Series]:
         if not self.plain:
-            return {
-                f"{group}/{m}": Series(self._fields, "time", length) for m in ("mean", "variance")
-            }
+            variances = self._fields.assign({n: _squared(v) for n, v in self._fields.items()})
+            moments = {"mean": self._fields, "variance": variances}
+            return {f"{group}/{m}": Series(each, "time", length) for m, each in moments.items()}
         [field] = self._fields.data_vars.values()
-        both = xr.Dataset(dict.fromkeys(("mean", "variance"), field.variable), field.coords)
+        both = xr.Dataset({"mean": field.variable, "variance": _squared(field)}, field.coords)
         return {group: Series(both, "time", length)}
 
     def _add(self, group: str, columns: Mapping[str, type], **coords: Any) -> None:
@@ -111,7 +114,7 @@ class Output:
         variables: dict[str, Any] = {
             name: (dims, np.empty(shape, kind)) for name, kind in columns.items()
         }
-        template = xr.Dataset(variables, {"time": np.empty(0), **coords})
+        template = xr.Dataset(variables, {"time": self._time, **coords})
         self.series[group] = Series(template, "time", len(self.problem.times))
 
     def _add_observations(self) -> None:
@@ -125,9 +128,12 @@ class Output:
                 "row",
                 observations.values.size,
             )
-        columns = dict.fromkeys(("data", "predicted_mean", "predicted_variance"), like.variable)
-        columns["outlier"] = like.variable.astype(bool)
-        template = xr.Dataset(columns, {**like.coords, "time": (dim, np.empty(0))})
+        columns = dict.fromkeys(("data", "predicted_mean"), like.variable)
+        columns["predicted_variance"] = _squared(like)
+        columns["outlier"] = like.variable.astype(bool, keep_attrs=False)
+        template = xr.Dataset(
+            columns, {**like.coords, "time": (dim, self._time.data, self._time.attrs)}
+        )
         self.series["observations"] = Series(template, dim, length)
 
     def _add_scores(self) -> None:
@@ -150,18 +156,20 @@ class Output:
             own = (
                 self.series["analysis"].template
                 if self.plain
-                else xr.Dataset(coords={"time": np.empty(0)})
+                else xr.Dataset(coords={"time": self._time})
             )
             self.series["analysis"] = Series(own.assign(covariance=matrices), "time", cycles)
         if "members" in keep and self.members:
             members = layout.dataset(np.empty((0, self.members, layout.size)), ("time", "member"))
-            self.series["members"] = Series(members.assign_coords(time=np.empty(0)), "time", cycles)
+            self.series["members"] = Series(members.assign_coords(time=self._time), "time", cycles)
         if "ensemble" in keep and self.members:
             last = layout.empty(("member",)).assign(self.space.static_fields)
             last.attrs = {
                 "structure": self.space.structure,
                 "ensemble_time": float(self.problem.times[-1]),
             }
+            if clock := str(self.problem.clock):
+                last.attrs["ensemble_clock"] = clock
             self.series["ensemble"] = Series(last, "member", self.members)
 
     def _innovations(self, start: int, stop: int, predicted: Array) -> dict[str, Array]:
@@ -184,10 +192,10 @@ class Output:
             per_value = {
                 name: each.reshape(cycles, *variable.shape) for name, each in per_value.items()
             }
-            per_value["time"] = observations.times[rows]
+            per_value["time"] = self._stored(observations.times[rows])
         else:
             per_value |= {
-                "time": observations.times[start + cycle],
+                "time": self._stored(observations.times[start + cycle]),
                 "row": np.arange(span.start, span.stop),
             }
         return {f"observations/{name}": each for name, each in per_value.items()} | {
@@ -197,3 +205,9 @@ class Output:
             # Capped, so that one wild observation does not pass for divergence.
             "innovation/chi_squared": total(np.minimum(z**2, OUTLIER**2)) / count,
         }
+
+
+def _squared(field: xr.DataArray) -> xr.Variable:
+    """For its variance."""
+    attrs = {"units": f"({field.attrs['units']})^2"} if "units" in field.attrs else {}
+    return xr.Variable(field.dims, field.data, attrs)

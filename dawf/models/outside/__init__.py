@@ -1,0 +1,1 @@
+"""Bridges to solvers that are other programs."""

@@ -1,0 +1,1 @@
+"""Measurements from files and tables, as people save and type them."""
