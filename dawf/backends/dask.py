@@ -94,8 +94,9 @@ class Dask(Backend):
 
     def gather(self, futures: list[Future], check: Callable[[], None] | None = None) -> list[Any]:
         """`check` goes on while results are fetched, since their worker may die holding them."""
+        loop = self.client.loop.asyncio_loop  # type: ignore[union-attr]
         fetching = asyncio.run_coroutine_threadsafe(
-            self.client.gather(futures, asynchronous=True), self.client.loop.asyncio_loop
+            self.client.gather(futures, asynchronous=True), loop
         )
         try:
             self.tend()

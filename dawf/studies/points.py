@@ -55,7 +55,7 @@ class Points:
         return {name: _labels(values) for name, values in self.grid.items()}
 
     def settings(self, index: int) -> dict[str, Any]:
-        places = np.unravel_index(index % self.size, self.shape)
+        places = np.unravel_index(index % self.size, self.shape) if self.shape else ()
         return {name: each[i] for (name, each), i in zip(self.grid.items(), places, strict=True)}
 
     def name(self, index: int) -> str:

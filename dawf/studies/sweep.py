@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import pydantic
 import xarray as xr
@@ -18,8 +18,8 @@ MAX_REPLICATES = 10**6
 
 @settings
 class Sweep:
-    replicates: Annotated[Count, pydantic.Field(le=MAX_REPLICATES)] = 1
-    rates: str | None = None
+    replicates: Annotated[Count, pydantic.Field(le=MAX_REPLICATES)] | None = None
+    rates: str | Literal[False] | None = None
 
     def plan(self, problem: Points, seed: int) -> Plan:
         return Sweeping(problem, self.replicates, self.rates, seed)
@@ -29,8 +29,8 @@ def sweep(
     point: Callable[..., Any],
     grid: Mapping[str, Sequence[Any]],
     *,
-    replicates: int = 1,
-    rates: str | None = None,
+    replicates: int | None = None,
+    rates: str | Literal[False] | None = None,
     seed: int = 0,
     store: str | os.PathLike[str] | None = None,
     backend: Any = None,
@@ -41,10 +41,10 @@ def sweep(
     """Call `point(**settings, seed=)` at every point of `grid`, once for each replicate.
 
     `point` returns a small Dataset, or a mapping of numbers. The group `study` of the result holds
-    them along the grid's dimensions and `replicate`. A replicate has one seed at every point.
-
-    Log-log rates are fitted along the setting `rates`, by default the only one with three or more
-    positive values. A stored sweep resumes point by point, and more `replicates` extend it.
+    them along the grid's dimensions and, with `replicates`, `replicate`. A replicate has one seed
+    at every point. Log-log rates are fitted along `rates`, a setting or a dimension of the result:
+    by default the only setting with three or more positive values. A stored sweep resumes point by
+    point, and more `replicates` extend it.
     """
     return run(
         Points(point, grid),

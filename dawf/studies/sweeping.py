@@ -9,26 +9,24 @@ import numpy as np
 import xarray as xr
 
 from dawf.core.arrays import Array, same
-from dawf.core.errors import InputError, unknown_name
+from dawf.core.errors import InputError
 from dawf.core.memory import require_memory
 from dawf.core.model import MESSAGE_LENGTH
 from dawf.core.protocols import Backend, Plan, Records, Stage, State, Tables, Verdict
 from dawf.core.variables import Layout, Variable, plain_coords
-from dawf.stats.rates import fit_rate
 from dawf.studies.points import MAX_POINTS, Outcome, Points
-
-SHOWN_RATES = 12
+from dawf.studies.study_rates import add_rates, check_axis, rate_axis
 
 
 class Sweeping(Plan):
     extensible = ("replicates", "rates")
 
-    def __init__(self, points: Points, replicates: int, rates: str | None, seed: int) -> None:
+    def __init__(self, points: Points, replicates: int | None, rates: Any, seed: int) -> None:
         self.points, self.replicates, self.seed = points, replicates, seed
-        self.tasks = points.size * replicates
+        self.tasks = points.size * (replicates or 1)
         if self.tasks > MAX_POINTS:
             raise InputError(f"A sweep can have at most {MAX_POINTS:,} points, not {self.tasks:,}.")
-        self.along = _rate_axis(points.coords, rates)
+        self.along = rate_axis(points.coords, rates)
         grid = {name: values.tolist() for name, values in points.coords.items()}
         self.settings = {"name": "Sweep", "replicates": replicates, "rates": self.along}
         self.settings |= {"order": list(grid)} | {
@@ -91,7 +89,7 @@ class Sweeping(Plan):
     def tables(self, state: State) -> Tables:
         if not state["done"].any():
             return {}
-        dims, shape = (*self.points.grid, "replicate"), (self.replicates, *self.points.shape)
+        dims, shape = (*self.points.grid, "replicate"), (self.replicates or 1, *self.points.shape)
 
         def arranged(rows: Array) -> Array:
             return np.moveaxis(rows.reshape(*shape, *rows.shape[1:]), 0, len(dims) - 1)
@@ -99,11 +97,8 @@ class Sweeping(Plan):
         values = np.where(state["done"][:, None], state["values"], np.nan)
         study = _layout(state["layout"].item()).dataset(arranged(values), dims)
         study["warnings"] = dims, arranged(state["warned"])
-        return {
-            "study": study.assign_coords(
-                self.points.coords | {"replicate": np.arange(self.replicates)}
-            )
-        }
+        study = study.assign_coords(self.points.coords | {"replicate": np.arange(shape[0])})
+        return {"study": study if self.replicates else study.isel(replicate=0, drop=True)}
 
     def health(self, state: State) -> dict[str, Any]:
         return {
@@ -113,22 +108,9 @@ class Sweeping(Plan):
 
     def conclude(self, result: Tables, state: State, backend: Backend, append: Any) -> Verdict:
         study = self.tables(state)["study"]
-        verdict, lines = Verdict({"study": study}, [f"Points: {self.steps:,}"]), []
-        for name in [name for name in study.data_vars if self.along and (study[name] > 0).all()]:
-            if name != "warnings" and self.along:
-                fit = fit_rate(study[name], self.along)
-                study.update({f"{name}_rate{end}": fit[part] for part, end in RATE_PARTS.items()})
-                lines += _rate_lines(str(name), self.along, fit)
-        verdict.summary += lines[:SHOWN_RATES] + ["More rates are in the result"] * (
-            len(lines) > SHOWN_RATES
-        )
-        spoilt = [
-            str(name)
-            for name, each in study.items()
-            if "replicate" in each.dims and 0 < each.count() < each.size
-        ]
-        if spoilt and self.along:
-            verdict.summary.append(f"No rates for {', '.join(spoilt)}: some points are NaN")
+        verdict = Verdict({"study": study}, [f"Points: {self.steps:,}"])
+        if self.along:
+            verdict.summary += add_rates(study, self.along)
         if (warned := np.flatnonzero(state["warned"])).size:
             verdict.warnings.append(
                 f"{warned.size:,} of {self.steps:,} points raised warnings, which `study/warnings` "
@@ -153,6 +135,9 @@ class Sweeping(Plan):
                 "warnings",
             }:
                 raise InputError(f"A point's result cannot use the name {taken.pop()!r}.")
+            if self.along:
+                inner = {str(name): each.values for name, each in table.indexes.items()}
+                check_axis(self.points.coords | inner, self.along)
             require_memory(32 * self.steps * values.size, "This sweep's table", "Return less.")
             state["layout"], state["values"] = (
                 np.array(layout),
@@ -170,36 +155,6 @@ class Sweeping(Plan):
         quickest = state["quickest"][2 * (index % self.points.size) // self.points.size]
         if outcome.seconds < quickest[1]:
             quickest[:] = index, outcome.seconds
-
-
-RATE_PARTS = {"rate": "", "low": "_low", "high": "_high"}
-
-
-def _rate_axis(coords: Mapping[str, Array], given: str | None) -> str | None:
-    positive = [
-        name for name, each in coords.items() if each.dtype.kind in "iuf" and (each > 0).all()
-    ]
-    if given is None:
-        suited = [name for name in positive if len(coords[name]) > 2]
-        return suited[0] if len(suited) == 1 else None
-    if given not in positive or len(coords[given]) < 2:
-        raise InputError(
-            unknown_name("setting with positive values to fit `rates` along:", given, positive)
-        )
-    return given
-
-
-def _rate_lines(name: str, along: str, fit: xr.Dataset) -> list[str]:
-    lines = []
-    for index in itertools.islice(np.ndindex(fit["rate"].shape), SHOWN_RATES + 1):
-        one = fit.isel(dict(zip(fit["rate"].dims, index, strict=True)))
-        where = ", ".join(
-            f"{dim}={one[dim].item()}" for dim in fit["rate"].dims if dim in one.coords
-        )
-        rate, low, high = (float(one[part]) for part in RATE_PARTS)
-        interval = f" (95%: {low:.2f} to {high:.2f})" if np.isfinite(low) else ""
-        lines.append(f"Rate of {name} in {along}{where and ' at '}{where}: {rate:.2f}{interval}")
-    return lines
 
 
 def _flatten(table: xr.Dataset) -> Array:

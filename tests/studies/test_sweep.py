@@ -116,3 +116,17 @@ def test_points_are_scattered_unless_they_are_fewer_than_the_workers(tmp_path):
 def test_a_bad_sweep_is_refused_with_its_cause(point, grid, message):
     with pytest.raises(dawf.DawfError, match=message):
         sweep(point, grid)
+
+
+def test_without_replicates_a_rate_takes_its_interval_from_standard_errors():
+    sizes, rng = np.array([1.0, 2, 4, 8, 16]), np.random.default_rng(0)
+
+    def point(trial):
+        error = xr.DataArray(sizes**2 * (1 + 0.05 * rng.standard_normal(5)), {"size": sizes})
+        spoilt = error.where(error["size"] < 16, 1.0)
+        return {"error": spoilt, "error_se": 0.05 * error, "usable": error["size"] < 16}
+
+    study = dawf.sweep(point, {"trial": range(400)}, rates="size", quiet=True)["study"]
+    assert study["error"].dims == ("trial", "size")
+    coverage = ((study["error_rate_low"] < 2) & (study["error_rate_high"] > 2)).mean()
+    assert abs(coverage - 0.95) < SIGMAS * np.sqrt(0.95 * 0.05 / 400)
