@@ -30,6 +30,7 @@ class FourierBasis:
         self.wavenumbers = np.repeat(half_plane(self.kmax), 2, axis=0)
         self.size = len(self.wavenumbers)
         self.eigenvalues = (2 * np.pi / self.length) ** 2 * (self.wavenumbers**2).sum(axis=1)
+        self.orders, self.complete_below = np.hypot(*self.wavenumbers.T), self.kmax + 1
         self._amplitudes = velocity_amplitudes(self.kmax)
 
     def __repr__(self) -> str:

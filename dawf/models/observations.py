@@ -7,12 +7,13 @@ from dawf.core.arrays import Array, positive_number
 from dawf.core.errors import InputError
 from dawf.models.checks import coefficient_array, cotangent_array
 from dawf.models.fourier_basis import FourierBasis, grid_size
+from dawf.models.stokes_basis import StokesBasis
 
 
 class GridVelocity:
     """Both components of the velocity at the points of a uniform grid: (..., 2, n, n)."""
 
-    def __init__(self, *, basis: FourierBasis, n: int) -> None:
+    def __init__(self, *, basis: FourierBasis | StokesBasis, n: int) -> None:
         self.basis = basis
         self.n = grid_size(n)
 
@@ -27,15 +28,16 @@ class GridVelocity:
 class LowModes:
     """The coefficients with |k| < `below`. `indices` gives their places in the basis."""
 
-    def __init__(self, *, basis: FourierBasis, below: float) -> None:
+    def __init__(self, *, basis: FourierBasis | StokesBasis, below: float) -> None:
         self.basis = basis
         self.below = positive_number(below, "below")
-        if not 1 < self.below <= basis.kmax + 1:
+        lowest, complete = basis.orders.min(), basis.complete_below
+        if not lowest < self.below <= complete:
             raise InputError(
-                f"below must be over 1, the lowest |k|, and at most kmax + 1 = {basis.kmax + 1} "
+                f"below must be over {lowest:.3g}, the lowest |k|, and at most {complete:.3g} "
                 f"for the basis to hold every mode under it, not {below!r}."
             )
-        self.indices = np.flatnonzero(np.sqrt((basis.wavenumbers**2).sum(axis=1)) < self.below)
+        self.indices = np.flatnonzero(basis.orders < self.below)
 
     def __call__(self, coefficients: ArrayLike) -> Array:
         checked = coefficient_array(coefficients, "coefficients", self.basis.size)

@@ -20,6 +20,8 @@ FIELD_BYTES = 64 * 2**20
 class DifferentiableTerm(Protocol):
     """A nonlinear term N. The derivatives take one field for each member, or one for all."""
 
+    block: int
+    """How many members it likes to take at a time."""
     field_size: int
     """How many complex numbers describe one member's state to the derivatives."""
 

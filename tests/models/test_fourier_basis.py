@@ -90,7 +90,7 @@ def test_the_observations_keep_the_leading_axes():
         (lambda: BASIS.project(np.zeros((32, 32, 2))), r"\(\.\.\., 2, n, n\)"),
         (lambda: GridVelocity(basis=BASIS, n=0), "grid size n"),
         (lambda: LowModes(basis=BASIS, below=1), "below must be over 1"),
-        (lambda: LowModes(basis=BASIS, below=17), "at most kmax"),
+        (lambda: LowModes(basis=BASIS, below=17), "at most 16"),
     ],
 )
 def test_bad_input_to_the_basis_is_refused_by_name(call, message):
