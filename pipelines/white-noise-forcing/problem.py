@@ -5,14 +5,15 @@ observations in the Navier-Stokes equation".
 """
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 import dawf
-from dawf.models import FourierBasis, GridVelocity, LowModes, NavierStokes
+from dawf.models import GridVelocity, LowModes, NavierStokes, WalledNavierStokes
+from dawf.recipes.flow import ObservedFlow
 
 Array = NDArray[np.float64]
 
@@ -23,6 +24,7 @@ PLOTTED = (1, 4, 8)  # the modes (0, k) of the paper's figures
 def forcing_problem(
     *,
     observations: Literal["grid", "modes"] = "grid",
+    boundary: Literal["periodic", "walls"] = "periodic",
     kmax: PositiveInt = 15,
     grid: PositiveInt = 32,
     noise: PositiveFloat = 1.6,
@@ -35,14 +37,17 @@ def forcing_problem(
     """A twin experiment: the truth is a draw from the prior.
 
     The velocity is observed on a `grid`² mesh with standard deviation `noise`. With
-    `observations="modes"`, the data are the modes |k| < 4 of those same noisy fields.
+    `observations="modes"`, the data are the modes |k| < 4 of those same noisy fields. With walls,
+    there are as many modes as `kmax` gives without them, and |k| is √eigenvalue / π.
     """
+    kind, size = NavierStokes, {"kmax": kmax}
+    if boundary == "walls":
+        kind, size = WalledNavierStokes, {"modes": 4 * kmax * (kmax + 1)}
     flow, linear = (
-        NavierStokes(kmax=kmax, length=LENGTH, viscosity=viscosity, dt=dt, nonlinear=each)
+        kind(**size, length=LENGTH, viscosity=viscosity, dt=dt, nonlinear=each)
         for each in (nonlinear, False)
     )
-    basis, times = flow.basis, dt * np.arange(1, steps + 1)
-    wavenumber = np.hypot(*basis.wavenumbers.T)
+    basis, times, wavenumber = flow.basis, dt * np.arange(1, steps + 1), flow.basis.orders
     prior = dawf.QWiener(times=times, rates=wavenumber**-4)
 
     initial = draw_by_shells(basis, 1, np.random.default_rng(0))[0] * wavenumber**-2.5
@@ -55,7 +60,7 @@ def forcing_problem(
 
     # The noise on the grid amounts to independent noise on each mode that the grid resolves.
     noisy_modes, mode_noise = basis.project(fields), noise / grid
-    observed = 2 * np.abs(basis.wavenumbers).max(axis=1) < grid
+    observed = 2 * shells(basis) < grid
     observe: GridVelocity | LowModes = GridVelocity(basis=basis, n=grid)
     data, sd, data_dims = fields, noise, ["time", "component", "x", "y"]
     if observations == "modes":
@@ -63,22 +68,18 @@ def forcing_problem(
         data, sd, data_dims = observe(noisy_modes), mode_noise, ["time", "observed_mode"]
 
     plotted = [k for k in PLOTTED if k <= kmax]
-    columns = [basis.index((0, k), "cos") for k in plotted]
-
-    def outputs(paths: Array, velocity: Array) -> tuple[Array, dict[str, Array]]:
-        return observe(velocity), {"velocity": velocity, "W_plotted": paths[:, :, columns]}
-
-    @dawf.batched(size=8)
-    def forward(paths: Array) -> tuple[Array, dict[str, Array]]:
-        return outputs(paths, flow.evolve(initial, times, wiener=paths))
-
-    def linearize(paths: Array) -> tuple:
-        base = flow.linearize(initial, times, wiener=paths)
-        return (
-            outputs(paths, base.path),
-            lambda cotangent: base.adjoint(observe.adjoint(cotangent))[1],
-            lambda change: observe(base.tangent(wiener=change)),
-        )
+    columns = [
+        np.abs(wavenumber - k).argmin() if boundary == "walls" else basis.index((0, k), "cos")
+        for k in plotted
+    ]
+    model = ObservedFlow(
+        flow=flow,
+        times=times,
+        observe=observe,
+        initial=initial,
+        forcing=prior,
+        outputs=lambda paths, velocity: {"velocity": velocity, "W_plotted": paths[:, :, columns]},
+    )
 
     def residual(white: Array) -> Array:
         velocity = flow.evolve(initial, times, wiener=prior(white.ravel())[None])[0]
@@ -88,15 +89,12 @@ def forcing_problem(
     kicks = prior(np.repeat(np.eye(steps), basis.size, axis=1))
     response = linear.evolve(np.zeros(basis.size), times, wiener=kicks) * observed / mode_noise
 
-    return dawf.InverseProblem(
-        prior=prior,
-        forward=dawf.differentiable(forward, linearize=linearize),
+    return model.problem(
         data=data,
-        noise=dawf.Gaussian(sd=sd),
+        sd=sd,
         reference=per_mode_reference(response.T, residual),
         dims={"velocity": ["time", "mode"], "W_plotted": ["time", "k"], "data": data_dims},
-        coords={"time": times, "k": plotted}
-        | {name: ("mode", values) for name, values in basis.coords.items()},
+        coords={"time": times, "k": plotted, "place": ("k", columns)},
         constants={
             "W": (["time", "mode"], truth),
             "velocity": (["time", "mode"], true_velocity),
@@ -122,9 +120,14 @@ def per_mode_reference(jacobian: Array, residual: Callable[[Array], Array]) -> d
     return dawf.Reference(mean=centre, cov=cov, indices=np.arange(centre.size).reshape(steps, -1).T)
 
 
-def draw_by_shells(basis: FourierBasis, count: int, rng: np.random.Generator) -> Array:
+def draw_by_shells(basis: Any, count: int, rng: np.random.Generator) -> Array:
     """Standard normals (count, mode), lowest modes first, so that they do not depend on kmax."""
-    order = np.argsort(np.abs(basis.wavenumbers).max(axis=1), kind="stable")
+    order = np.argsort(shells(basis), kind="stable")
     numbers = np.empty((count, basis.size))
     numbers[:, order] = rng.standard_normal((basis.size, count)).T
     return numbers
+
+
+def shells(basis: Any) -> Array:
+    """The most waves that each mode has along an axis."""
+    return np.abs(basis.wavenumbers).max(axis=1) if hasattr(basis, "wavenumbers") else basis.orders
