@@ -1,18 +1,20 @@
 """`dawf check`: does a pipeline work, and what will it cost?"""
 
 import math
+import shutil
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import psutil
 from dask.system import CPU_COUNT
 from rich.filesize import decimal
 
 from dawf.app.costs import Cost, cost, laplace_solves
 from dawf.app.pipeline import Pipeline
 from dawf.core.arrays import Array
-from dawf.core.errors import InputError
+from dawf.core.errors import InputError, ModelError
 from dawf.core.model import Model, Solves
 from dawf.core.protocols import Plan
 from dawf.methods.kalman.methods import ESMDA
@@ -25,6 +27,7 @@ from dawf.runner.job import STATE_COPIES
 SLOW_SECONDS = 10  # a quicker first solve may be mostly compilation, so it is repeated
 PATIENCE_SECONDS = 1
 FEWEST_MEMBERS = 20
+TOO_MUCH = "too much"
 STEP_SECONDS = 1e-4  # dawf's own share of a sampler's step
 
 
@@ -50,6 +53,10 @@ class Stopwatch:
         if len(inputs) == 1 and not solves.errors and np.isfinite(solves.output).any():
             self.times.append(time.perf_counter() - began)
             self.last = inputs, generators, args, solves
+        elif not self.last and solves.errors and time.perf_counter() - began > SLOW_SECONDS:
+            raise ModelError(
+                f"`{self.model.role}` failed:\n\n{solves.errors[min(solves.errors)].report}"
+            )
         return solves
 
     def seconds(self, together: int) -> float:
@@ -103,11 +110,17 @@ def check(name: str, overrides: Sequence[str], workers: int | None, hours: float
     yield _line("Workers", f"up to {usable:,} can be kept busy")
     counts = sorted({min(usable, available), usable if work > 600 else 1} - {1}) or [1]
     yield _line("Time", ", ".join(f"{duration(work / n)} on {n:,} worker(s)" for n in counts))
-    yield from _room(plan, pipeline.runs)
+    room = list(_room(plan, runs))
+    yield from room
     if not plan.probe.repeats:
         yield _line("Note", "The model gave two answers for one input, so no run can be repeated.")
     if work / min(usable, available) <= 3600 * hours:
-        yield _line("Verdict", "Ready to run.")
+        yield _line(
+            "Verdict",
+            "It works, but needs more room."
+            if any(TOO_MUCH in each for each in room)
+            else "Ready to run.",
+        )
         return
     yield _line("Verdict", f"It works, but will take more than {hours:g} hours.")
     for advice in _alternatives(problem, method, needs, work, usable, available, 3600 * hours):
@@ -138,8 +151,11 @@ def _describe(problem: InverseProblem | FilteringProblem) -> Iterator[str]:
             "Start", clock.text(problem.start) + f"; t0 and t1 are {clock}" * bool(str(clock))
         )
     elif problem.data is not None:
-        sizes = problem.constants["observed_data"]["data"].sizes
-        shape = " by ".join(f"{size:,} ({dim})" for dim, size in sizes.items())
+        data = problem.constants["observed_data"]["data"]
+        named = {"variable": ", ".join(map(str, data.indexes.get("variable", [])[:20]))}
+        shape = " by ".join(
+            f"{n:,} ({named.get(str(dim)) or dim})" for dim, n in data.sizes.items()
+        )
         yield _line("Data", f"{_count(problem.data)}, laid out as {shape or 'one number'}")
 
 
@@ -151,11 +167,16 @@ def _count(values: Array) -> str:
 def _room(plan: Plan, runs: int) -> Iterator[str]:
     state = plan.memory * (2 if plan.resident else STATE_COPIES)
     records = sum(each.row_bytes * each.length for each in plan.series.values())
-    if runs > 1:  # its runs have no stores
-        yield _line("Memory", f"{decimal(state + records)} for each run, beside the model's own")
-        return
-    yield _line("Memory", f"{decimal(state)}, beside the model's own")
-    yield _line("Disk", decimal(records + 3 * plan.memory))
+    memory = _amount(state + records * (runs > 1), psutil.virtual_memory().available)
+    yield _line("Memory", memory + " for each run" * (runs > 1) + ", beside the model's own")
+    if runs == 1:  # a sweep's runs have no stores
+        yield _line("Disk", _amount(records + 3 * plan.memory, shutil.disk_usage(".").free))
+
+
+def _amount(needed: int, free: int) -> str:
+    if needed > free:
+        return f"{decimal(needed)} ({TOO_MUCH} for the {decimal(free)} that is free here)"
+    return decimal(needed)
 
 
 def _alternatives(

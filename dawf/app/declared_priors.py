@@ -72,7 +72,7 @@ def declared_prior(table: dict[str, Any], name: str, places: Places) -> Declared
             if isinstance(fields.get("points"), str):
                 points = read_points(places.locate(f"{key}.points", fields["points"]))
                 fields["points"] = np.column_stack(list(points.values()))
-                _label_points(labels, parameter, points)
+                _label_points(labels, parameter, points, _has_grid(table))
             parts[parameter] = _field(family, fields)
         except InputError as error:
             raise InputError(f"In {key}: {error}") from None
@@ -112,12 +112,18 @@ def _field(family: str, fields: dict[str, Any]) -> Any:
     return Matern(**fields) if family == "matern" else Positive(log=Matern(**fields))
 
 
-def _label_points(labels: dict[str, Any], parameter: str, points: dict[str, Array]) -> None:
-    """Fields on one mesh share its dimension. Another mesh gets names of its own."""
+def _has_grid(table: dict[str, Any]) -> bool:
+    return any(isinstance(entry, dict) and "grid" in entry for entry in table.values())
+
+
+def _label_points(
+    labels: dict[str, Any], parameter: str, points: dict[str, Array], beside_grid: bool
+) -> None:
+    """Fields on one mesh share its names. Beside another mesh or a grid, one gets its own."""
     coords = labels["coords"]
     shared = not coords or all(
         axis in coords and np.array_equal(coords[axis][1], each) for axis, each in points.items()
     )
-    prefix = "" if shared else f"{parameter}_"
+    prefix = "" if shared and not beside_grid else f"{parameter}_"
     labels["dims"][parameter] = [dim := f"{prefix}point"]
     coords |= {prefix + axis: (dim, each) for axis, each in points.items()}

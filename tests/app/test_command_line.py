@@ -6,7 +6,6 @@ from distributed import LocalCluster
 from helpers import command
 
 import dawf
-from dawf.app.cli import main
 
 PROBLEM = """
 import dawf
@@ -37,19 +36,6 @@ def study(tmp_path, monkeypatch):
     (folder / "pipeline.toml").write_text(PIPELINE)
     monkeypatch.chdir(tmp_path)
     return folder
-
-
-@pytest.fixture
-def dawf_here(monkeypatch, capsys):
-    """The command line in this process: its exit status and all that it printed."""
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["dawf", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, "".join(capsys.readouterr())
-
-    return call
 
 
 def test_help_list_and_status_import_nothing_heavy():

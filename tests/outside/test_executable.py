@@ -41,12 +41,11 @@ def strays(mark):
 
 def test_a_c_program_and_a_server_give_pythons_posterior_on_dask(built):
     addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=1, threads_per_worker=2, **addresses) as cluster:
-        with Client(cluster, set_as_default=False) as client:
-            cases.compare(built, client)
+    cluster = LocalCluster(n_workers=1, threads_per_worker=2, **addresses)
+    with cluster, Client(cluster, set_as_default=False) as client:
+        cases.compare(built, client)
 
 
-@pytest.mark.long
 def test_a_c_program_and_a_server_give_pythons_posterior_on_mpi(built, tmp_path):
     code = f"import outside_cases; outside_cases.compare({str(built)!r}, 'mpi')"
     finish(start([*mpiexec(2), sys.executable, "-c", code], tmp_path, **IMPORTABLE))

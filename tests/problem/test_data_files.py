@@ -144,11 +144,12 @@ def test_an_ambiguous_cell_names_its_column_and_the_setting_that_decides(
         ("date,time,a\n2024-01-01,12:00,1\n", "Set `time`"),
         ("time,a,a\n1,2,3\n", "Two columns"),
         ("1,2\n3,4\n", "no header"),
+        ("time a b\n1 2 3\n2   4\n", "Row 3 has 2 cell"),
         ("", "empty"),
         (HEADER, "no rows"),
         ("," * 20_000 + "\n1,2\n", "past the limit"),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_a_bad_file_is_refused_with_its_place(text, message, read):
     with pytest.raises(dawf.InputError, match=f"data.csv: .*{message}"):

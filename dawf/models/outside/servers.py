@@ -38,16 +38,19 @@ class Servers:
         trouble, failed = "", False
         for turn in range(self.retries + 1):
             time.sleep(turn and min(FIRST_PAUSE * 2 ** (turn - 1), LONGEST_PAUSE))
-            for url in self._in_order():
+            queue = self._in_order()
+            while queue:
+                url = queue.pop(0)
                 try:
                     status, answer = self._exchange(f"{url}/{path}", body)
-                    if status == 500 and not failed:  # its solver may have been killed
-                        failed, (status, answer) = True, self._exchange(f"{url}/{path}", body)
                 except urllib3.exceptions.HTTPError as error:
                     trouble = f"{url}: {error}"
                 else:
                     if status == 200 and field in answer:
                         return answer[field]
+                    if status == 500 and not failed:  # the fault may be this server's, or brief
+                        failed, queue = True, [*queue, url]
+                        continue
                     trouble = f"{url} answered {path} with {_refusal(status, answer, path)}"
                 self._shunned[url] = time.monotonic() + SHUNNED_SECONDS
         raise Stopped(f"No UM-Bridge server answers, after {self.retries + 1} tries. {trouble}.")

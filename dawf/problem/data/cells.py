@@ -23,7 +23,7 @@ MAX_WORKBOOK_PACKING = 200  # real sheets shrink about 10 times
 MAX_SHEET_ROWS = 2**20  # Excel's own limit
 SAMPLE_ROWS = 200
 SEPARATORS = "\t;|,"  # a comma comes last, since it may also be a decimal mark
-NUMBER_LIKE = re.compile(r"\s*[-+−(]?[.,]?\d")
+NUMBER_LIKE = re.compile(r"\s*[<>~]? ?[-+−(]?[.,]?\d")
 
 
 def check_size(cells: int, columns: int = 0) -> None:

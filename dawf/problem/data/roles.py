@@ -35,7 +35,8 @@ def assign_roles(sheet: Sheet, options: Options) -> Roles:
         found = [name for name in free if name in names.ROLES[role]]
         found = found or [name for name in free if name in spare_names]
         if len(found) > 1:
-            raise InputError(f"The {role} may be in any of the columns {found}. Set `{role}`.")
+            advice = f"Set `{role}` to one" + ", or to a list to join them" * (role == "time")
+            raise InputError(f"The {role} may be in any of the columns {found}. {advice}.")
         taken.update(found)
         return found[0] if found else None
 

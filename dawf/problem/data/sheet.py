@@ -118,8 +118,10 @@ class Sheet:
         headings, below = (cells.iloc[row].map(names.tidy_text) for row in (first - 1, first))
         if all(each == "" or names.split_unit(each)[0] == "" for each in below):
             headings, first = headings + " " + below, first + 1  # a row of units in brackets
-        body = cells[first:].set_axis(headings, axis=1)
-        sheet = cls.of_frame(body.set_axis(np.arange(first, len(cells)) + 1), options)
+        body = cells[first:].set_axis(headings, axis=1).set_axis(np.arange(first, len(cells)) + 1)
+        if separator == " ":
+            _refuse_short_rows(body.drop(index=list(options.skip_rows), errors="ignore"))
+        sheet = cls.of_frame(body, options)
         sheet.separator, leading = separator, next(iter(sheet.columns.values()))
         alone = np.count_nonzero(leading.codes == (last := leading.codes[-1])) == 1
         if alone and names.key(leading.distinct[last]).rstrip(":") in SUMMARIES:
@@ -135,6 +137,16 @@ class Sheet:
         raise InputError(unknown_name(f"column for `{setting}`:", name, headings))
 
 
+def _refuse_short_rows(body: pd.DataFrame) -> None:
+    """Between spaces, an empty cell would shift its neighbours into the wrong columns."""
+    counts, needed = (body != "").sum(axis=1), np.count_nonzero(body.columns != "")
+    for row in body.index[counts.between(1, needed - 1)][:1]:
+        raise InputError(
+            f"Row {row} has {counts[row]} cell(s) between spaces, and the header {needed}. Write "
+            "NaN for a missing value, or set `separator`."
+        )
+
+
 def _is_idle(column: Column) -> bool:
     """Whether it is empty, or only counts the rows, as pandas and R write it."""
     labels = set(map(str, column.distinct))
@@ -143,7 +155,7 @@ def _is_idle(column: Column) -> bool:
 
 
 def _find_header(top: list[list[str]], options: Options) -> int:
-    """The row with the most known names among those that span the table. Else the first."""
+    """Of the rows that span the table, the first in words alone with the most known names."""
     known = names.KNOWN | set(map(names.key, options.named_columns))
     filled = [[each for each in row if each.lower() not in MISSING] for row in top]
     numeric = [len(row) for row in filled if any(map(is_number_like, row))]
@@ -151,8 +163,9 @@ def _find_header(top: list[list[str]], options: Options) -> int:
     scores = {}
     for place, row in enumerate(filled):
         recognised = sum(names.key(each) in known for each in row)
-        if row and (recognised or not any(map(is_number_like, row))):
-            scores[place] = (min(len(row), width - 1), recognised, -abs(len(row) - width))
+        wordy = not any(map(is_number_like, row))
+        if row and (recognised or wordy):
+            scores[place] = (min(len(row), width - 1), wordy, recognised, -abs(len(row) - width))
     if not scores:
         raise InputError(
             "It has no header. Name the columns in a first row, or set `header_row`."
