@@ -100,8 +100,8 @@ def integrators(matrix: sparse.csr_array, start: Array) -> dict[str, Callable[[f
         return found.y[:, -1]
 
     def by_lsoda(tolerance: float) -> Array:
-        options = limits(tolerance) | {"tfirst": True, "mxstep": 10**5}
-        return integrate.odeint(rate, start, [0, END], Dfun=lambda *_: dense, **options)[-1]
+        options = limits(tolerance) | {"tfirst": True, "mxstep": 10**5, "col_deriv": True}
+        return integrate.odeint(rate, start, [0, END], Dfun=lambda *_: dense.T, **options)[-1]
 
     def by_vode(tolerance: float) -> Array:
         ode = integrate.ode(rate, lambda *_: dense)

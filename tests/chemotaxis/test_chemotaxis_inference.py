@@ -44,7 +44,7 @@ def table():
 
 @pytest.fixture(scope="module")
 def quadrature(table):
-    """A grid of both unknowns, and its weights under the kinetic posterior and under the limit's."""
+    """A grid of both unknowns, and its weights under the kinetic posterior and the limit's."""
     white = np.stack(np.meshgrid(*[np.linspace(-6, 6, 81)] * 2)).reshape(2, -1)
     lower, upper = np.array(list(BOUNDS.values())).T[..., None]
     points = lower + (upper - lower) / (1 + np.exp(-white))
@@ -134,7 +134,7 @@ def test_every_prior_solves_its_wildest_draws_and_esmda_fits_its_data(kernels):
     assert not problem.evaluate(wild).errors
     result = short_run(problem, dawf.ESMDA(members=40))
     known, mean = result["constant_data"], result["posterior_mean"]
-    assert mean["drift"].dims == known["drift"].dims
+    assert mean["drift"].coords.to_dataset().equals(known["drift"].coords.to_dataset())
     assert mean["drift"].dims[-2:] == ("x", "component")
     assert np.abs(mean["density"] - known["density"]).sel(x=slice(-1, 1)).max() < SIGMAS * 0.002
 
@@ -185,7 +185,6 @@ def test_the_cluster_settings_load(name):
     assert Pipeline.load(str(shipped.find(name).with_name("cluster.toml"))).figures
 
 
-@pytest.mark.long
 def test_the_pipelines_moves_leave_a_posterior_alone():
     assert dawf.invariance_test(Pipeline.load("chemotaxis").method.kernel)
 

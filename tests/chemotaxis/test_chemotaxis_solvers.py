@@ -177,7 +177,7 @@ def test_the_gap_between_the_models_has_its_true_size_at_steps_far_above_epsilon
 
 @DIMENSIONS
 def test_the_fast_path_matches_the_general_one_and_batches_match_single_solves(dimension):
-    box, velocities, density = ripples(dimension, points=4)
+    box, _, density = ripples(dimension, points=4)
     rng = np.random.default_rng(0)
     rate, bias = (
         rng.uniform(0.3, 0.6, (2, *box.shape)),

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from dawf.core.arrays import Array, finite_array, positive_number
 from dawf.core.errors import DawfWarning, InputError
 from dawf.core.settings import keywords
-from dawf.models.checks import count
+from dawf.models.checks import count, finite_view
 
 AXES = ("x", "y", "z")
 MAX_POINTS = {1: 1024, 2: 256, 3: 64}
@@ -66,7 +66,7 @@ class Box:
 
     def densities(self, density: Any) -> Array:
         """One initial density or several, checked, with the shape (experiment, *grid)."""
-        initial, grid = finite_array(density, "density"), self.shape
+        initial, grid = finite_view(density, "density"), self.shape
         if initial.shape != grid and (initial.shape[1:] != grid or not initial.size):
             raise InputError(
                 f"density must have the grid's shape {grid}, perhaps after an axis of experiments, "

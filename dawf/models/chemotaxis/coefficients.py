@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dawf.core.arrays import Array, finite_array
+from dawf.core.arrays import Array
 from dawf.core.errors import InputError
 from dawf.core.settings import keywords
+from dawf.models.checks import finite_view
 
 
 class Coefficients:
@@ -16,8 +17,8 @@ class Coefficients:
 
     @keywords
     def __init__(self, *, diffusion: ArrayLike, drift: ArrayLike) -> None:
-        self.diffusion = tensor = finite_array(diffusion, "diffusion")
-        self.drift = finite_array(drift, "drift")
+        self.diffusion = tensor = finite_view(diffusion, "diffusion")
+        self.drift = finite_view(drift, "drift")
         if not self.drift.ndim or tensor.shape[-2:] != self.drift.shape[-1:] * 2:
             raise InputError(
                 "diffusion and drift must have the shapes (..., d, d) and (..., d), not "

@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dawf.core.arrays import Array, finite_array
+from dawf.core.arrays import Array
 from dawf.core.errors import InputError
 from dawf.core.settings import keywords
+from dawf.models.checks import finite_view
 from dawf.models.chemotaxis.coefficients import Coefficients, common_shape
 from dawf.models.chemotaxis.kernel import Kernel, Resolvent
 from dawf.models.chemotaxis.velocities import Velocities
@@ -19,8 +20,8 @@ class LinearKernel(Kernel):
 
     @keywords
     def __init__(self, *, rate: ArrayLike, bias: ArrayLike, persistence: ArrayLike = 0.0) -> None:
-        self.rate, self.bias = finite_array(rate, "rate"), finite_array(bias, "bias")
-        self.persistence = finite_array(persistence, "persistence")
+        self.rate, self.bias = finite_view(rate, "rate"), finite_view(bias, "bias")
+        self.persistence = finite_view(persistence, "persistence")
         if not self.bias.ndim:
             raise InputError("bias needs a last axis with one component for each dimension.")
         common_shape(

@@ -113,12 +113,29 @@ def _differentiate(derivative: Array, axis_from_end: int, fields: Array, out: Ar
     """`derivative` stacks the matrix and its transpose. On grids this small they beat an FFT."""
     n = derivative.shape[1]
     inner = n ** (axis_from_end - 1)
+    if len(fields) <= 2 * n:  # in 1D, where a call to BLAS costs more than its arithmetic
+        for first in range(0, len(fields), n):
+            _combine_rows(fields[first : first + n], derivative[1], out[first : first + n])
+        return
     if inner == 1:
         np.dot(fields.reshape((-1, n)), derivative[1], out.reshape((-1, n)))
         return
     for first in range(0, len(fields), n * inner):
         block = slice(first, first + n * inner)
         np.dot(derivative[0], fields[block].reshape((-1, inner)), out[block].reshape((-1, inner)))
+
+
+@compiled
+def _combine_rows(factors: Array, rows: Array, out: Array) -> None:
+    """`factors` @ `rows`, four rows to a pass."""
+    n = len(out)
+    out[:] = 0
+    for j in range(0, n - 3, 4):
+        a, b, c, d = factors[j], factors[j + 1], factors[j + 2], factors[j + 3]
+        for i in range(n):
+            out[i] += a * rows[j, i] + b * rows[j + 1, i] + c * rows[j + 2, i] + d * rows[j + 3, i]
+    for j in range(n - n % 4, n):
+        _add(factors[j], rows[j], out)
 
 
 @compiled

@@ -109,7 +109,7 @@ class Assay:
             noise=Gaussian(sd=errors),
             dims=dims | {"data": ["measurement"]},
             coords=coords | rows.coords,
-            constants=None if truth is None else known,
+            constants=None if truth is None else known | coords,
         )
 
     def simulate(
