@@ -33,7 +33,8 @@ def main() -> None:
         solve = best_seconds(lambda: flow.evolve(initial, [0.1]))
         whole = best_seconds(lambda f=likelihood: f(flow.evolve(initial, f.nodes)))
         print(
-            f"{count:12,} {reduction:13.2f} {1e6 * solve:10.0f} {1e6 * whole:15.0f} {whole / solve:6.2f}"
+            f"{count:12,} {reduction:13.2f} {1e6 * solve:10.0f} {1e6 * whole:15.0f}",
+            f"{whole / solve:6.2f}",
         )
         worst = max(worst, whole / solve)
     if worst > TARGET:

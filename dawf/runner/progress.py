@@ -2,29 +2,16 @@
 
 import time
 from collections.abc import Sequence
-from datetime import timedelta
 from types import TracebackType
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+from dawf.store.status import clock, stage_at
+
 FIRST_LINE_GAP = 5.0  # seconds
 LONGEST_LINE_GAP = 300.0
-
-
-def stage_at(stages: Sequence[tuple[str, int]], step: int) -> tuple[str, int]:
-    """The stage that `step` belongs to, and the step at which it ends."""
-    end = 0
-    for name, steps in stages:
-        end += steps
-        if step < end:
-            return name, end
-    return "finishing", end
-
-
-def clock(seconds: float) -> str:
-    return str(timedelta(seconds=round(min(seconds, 1e10))))
 
 
 class Display:

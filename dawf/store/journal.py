@@ -3,6 +3,7 @@
 Only the standard library is used here, so that `dawf status` is instant.
 """
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -66,6 +67,11 @@ class Journal:
         except (ValueError, TypeError, KeyError, RecursionError) as error:
             raise InputError(f"{self.record} is damaged: {error}.") from None
         raise InputError(f"{self.store} has format {version}, from a newer dawf. Upgrade dawf.")
+
+    def mark(self) -> str:
+        """Changes with every commit."""
+        record = self.record.read_bytes() if self.record.exists() else b""
+        return hashlib.sha256(record).hexdigest()[:16]
 
     def write(self, commit: Commit) -> None:
         with replacing(self.record, self.scratch / "commit") as file:

@@ -2,10 +2,12 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 from xarray.backends import ZarrStore
 
+from dawf.core.errors import InputError
 from dawf.store.checkpoint import read_tables
 from dawf.store.journal import Commit, Journal
 
@@ -35,3 +37,11 @@ def _open_group(store: Path, group: str, commit: Commit) -> xr.Dataset:
         for name, variable in backend.get_variables().items()
     }
     return xr.decode_cf(xr.Dataset(variables, attrs=backend.get_attrs()))
+
+
+def opened(result: Any) -> xr.DataTree:
+    if isinstance(result, str | os.PathLike):
+        return open(result)
+    if not isinstance(result, xr.DataTree):
+        raise InputError(f"Give a run's result or its store, not {type(result).__name__}.")
+    return result

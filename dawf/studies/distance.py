@@ -10,8 +10,8 @@ from dawf.core.protocols import Plan
 from dawf.core.settings import Count, settings
 from dawf.problem.inverse import InverseProblem
 from dawf.runner.run import run
+from dawf.store.reader import opened
 from dawf.studies.comparing import Comparing, Comparison
-from dawf.studies.draws import opened
 
 
 @settings

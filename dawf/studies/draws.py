@@ -1,8 +1,6 @@
 """The draws of a finished run, read a piece at a time as rows of flat parameters."""
 
 import math
-import os
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,17 +9,8 @@ from dawf.core.arrays import Array
 from dawf.core.errors import InputError
 from dawf.core.settings import Count, validated
 from dawf.core.variables import Layout
-from dawf.store import reader
 
 APPROXIMATE = {"MAP": "a Laplace approximation", "ESMDA": "ES-MDA's approximation"}
-
-
-def opened(result: Any) -> xr.DataTree:
-    if isinstance(result, str | os.PathLike):
-        return reader.open(result)
-    if not isinstance(result, xr.DataTree):
-        raise InputError(f"Give a run's result or its store, not {type(result).__name__}.")
-    return result
 
 
 class Draws:

@@ -15,7 +15,8 @@ from dawf.problem.inverse import InverseProblem
 from dawf.problem.probe import MAX_STORED_DERIVED
 from dawf.runner.run import run
 from dawf.stats.moments import Moments, add_value
-from dawf.studies.draws import doubts, opened
+from dawf.store.reader import opened
+from dawf.studies.draws import doubts
 from dawf.studies.predictors import of_filter, of_posterior
 from dawf.studies.revisiting import Revisiting
 

@@ -10,6 +10,7 @@ import xarray as xr
 
 from dawf.core.arrays import Array
 from dawf.core.protocols import Tables, Verdict
+from dawf.stats.columns import read_columns
 from dawf.stats.convergence import diagnose
 from dawf.stats.evidence import evidence_table, stepping_stone
 
@@ -22,7 +23,6 @@ MAX_EVIDENCE_ERROR = 0.5
 SMALL_VARIABLE = 64
 CHECKED_DRAWS = 40_000
 CHECKED_VALUES = 160_000  # of a large variable
-READ_BYTES = 2**25
 
 
 def diagnostics(
@@ -30,13 +30,13 @@ def diagnostics(
 ) -> pd.DataFrame:
     """Of the stored draws, by quantity. `suspicion` is the streamed R-hat of every value."""
     most = max(CHECKED_DRAWS, 4 * (target_ess or 0))
-    misfit = read_columns(result["sample_stats"]["misfit"], np.zeros(1, int), most)
+    misfit = read_draws(result["sample_stats"]["misfit"], np.zeros(1, int), most)
     columns = {"misfit": misfit[..., 0]}
     for name in filter(result["posterior"].__contains__, suspicion):  # a store keeps no order
         draws = result["posterior"][name]
         chosen = _choose_columns(suspicion[name].ravel(), math.prod(draws.shape[:2]))
         for index, column in zip(
-            chosen, np.moveaxis(read_columns(draws, chosen, most), -1, 0), strict=True
+            chosen, np.moveaxis(read_draws(draws, chosen, most), -1, 0), strict=True
         ):
             place = [int(i) for i in np.unravel_index(index, draws.shape[2:])]
             if np.isfinite(column).all() and np.ptp(column) > 0:  # else fixed, or masked
@@ -131,7 +131,7 @@ def solves(verdict: Verdict, result: Tables, health: dict[str, Any], in_posterio
 
 def _evidence(verdict: Verdict, result: Tables, settings: dict[str, Any]) -> None:
     ladder = result["ladder"]
-    energy = read_columns(result["sample_stats"]["energy"], np.arange(settings["temperatures"]))
+    energy = read_draws(result["sample_stats"]["energy"], np.arange(settings["temperatures"]))
     log_evidence, error = stepping_stone(energy, ladder["beta"].values)
     # The hottest rung keeps a fresh draw unless its likelihood is zero, so its acceptance rate is
     # the mass of the prior that the ladder covers.
@@ -169,15 +169,6 @@ def _choose_columns(suspicion: Array, draws: int) -> Array:
     return np.union1d(worst, np.linspace(0, suspicion.size - 1, half).astype(int))
 
 
-def read_columns(draws: xr.DataArray, columns: Array, most: float = CHECKED_DRAWS) -> Array:
-    """Some flat columns as (chain, draw, column), read a piece at a time and thinned if many."""
-    chains, length = draws.shape[:2]
-    stride = math.ceil(chains * length / max(most, 100 * chains))
-    piece = stride * max(1, READ_BYTES * length // (stride * max(1, draws.nbytes)))
-    pieces = [
-        draws.variable[:, first : first + piece : stride].values.reshape(
-            chains, -1, math.prod(draws.shape[2:])
-        )[..., columns]
-        for first in range(0, length, piece)
-    ]
-    return np.concatenate(pieces, axis=1)
+def read_draws(draws: xr.DataArray, columns: Array, most: float = CHECKED_DRAWS) -> Array:
+    """(chain, draw, column), thinned if there are more than `most` in all."""
+    return read_columns(draws, columns, max(most / len(draws), 100))

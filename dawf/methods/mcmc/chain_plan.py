@@ -19,6 +19,7 @@ from dawf.methods.mcmc.frames import Frames
 from dawf.methods.mcmc.invariance import kernel_fingerprint
 from dawf.methods.mcmc.setup import Setup
 from dawf.methods.mcmc.warmup import Schedule
+from dawf.methods.summaries import fit_draws, predicted, prior_quantiles, spread_rows
 from dawf.methods.variational.optimum import TEMPER
 from dawf.problem.inverse import InverseProblem
 from dawf.problem.probe import Probe
@@ -43,7 +44,7 @@ class ChainPlan(Plan):
             "reference": self.reference,
             "acceptance": method.target_rate,
         }
-        self.chains, self.constants = method.chains, problem.constants
+        self.chains, self.constants = method.chains, problem.constants | prior_quantiles(problem)
 
         self.probe = Probe(problem, seed)
         self._seconds, learns = self.probe.seconds, self.reference == "learnt"
@@ -107,10 +108,8 @@ class ChainPlan(Plan):
         return failure_tables(self.split(state), "chain", self.problem.parameters.dataset)
 
     def health(self, state: State) -> dict[str, Any]:
-        others = (
-            self.probe.solves
-            + int(state.get(f"{FIT}/solves", 0))
-            + int(state.get("scouts/solves", 0))
+        others = self.probe.solves + sum(
+            int(state.get(f"{owner}/solves", 0)) for owner in (FIT, "scouts", "predicted")
         )
         health = {"solves": others + int(self.each(state, "solves").sum())}
         health["failed_solves"] = int(self.each(state, "failed").sum())
@@ -118,8 +117,14 @@ class ChainPlan(Plan):
             health["surrogate_solves"] = int(self.each(state, "surrogate_solves").sum())
         return health
 
-    def report(self, verdict: Verdict, result: Tables, state: State, tempered: bool) -> None:
-        """On the reference, and on the solves."""
+    def report(
+        self, verdict: Verdict, result: Tables, state: State, backend: Backend, tempered: bool
+    ) -> None:
+        """On the fit, the reference and the solves."""
+        if count := fit_draws(self.problem):
+            rows = spread_rows(result["posterior"], self.problem.parameters, count)
+            verdict.tables |= predicted(self.probe, rows, backend)
+            state["predicted/solves"] = np.array(len(rows))
         if fit := self.part(state, FIT):
             verdict.tables["reference"] = xr.Dataset({"eigenvalue": ("rank", fit["eigenvalues"])})
             if self.reference == "laplace":

@@ -124,7 +124,7 @@ class Sampling(ChainPlan):
             for name in spoilt
             if spoilt[name].any()
         ]
-        self.report(verdict, result, state, tempered)
+        self.report(verdict, result, state, backend, tempered)
         return verdict
 
     def _scouts_find_more(self, result: Tables, state: State, backend: Backend) -> bool:
@@ -138,7 +138,7 @@ class Sampling(ChainPlan):
         )
         state["scouts/solves"] = np.array(sum(solves))
         draws = [
-            assessment.read_columns(result["posterior"][name], np.arange(variable.size))
+            assessment.read_draws(result["posterior"][name], np.arange(variable.size))
             for name, variable in self.problem.parameters.variables.items()
         ]
         usual = np.median(scouts.cost(self.each(state, "misfit"), self.each(state, "white")))

@@ -97,7 +97,7 @@ class Sequential(ChainPlan):
                 "The moves did not mix the particles, so the weights may have collapsed and the "
                 "evidence may be too low. Raise `max_moves`, or use a better `reference`."
             )
-        self.report(verdict, result, state, tempered=True)
+        self.report(verdict, result | draws, state, backend, tempered=True)
         return verdict
 
 

@@ -13,6 +13,7 @@ from dawf.core.normals import standard_normal
 from dawf.core.protocols import Backend, Plan, Records, Series, Stage, State, Tables, Verdict
 from dawf.core.randomness import Purpose, generator
 from dawf.core.settings import Count, Natural, Positive, describe, settings
+from dawf.methods.summaries import predicted, prior_quantiles
 from dawf.methods.variational.laplace import laplace
 from dawf.methods.variational.low_rank import LowRank
 from dawf.methods.variational.optimum import (
@@ -67,7 +68,7 @@ class Optimising(Plan):
         )
         self.settings, self.constants, self.tasks = (
             describe(method),
-            problem.constants,
+            problem.constants | prior_quantiles(problem),
             max(6, method.starts),
         )
         self.stages = [Stage("descending", 1)] * math.ceil(method.iterations / ITERATIONS)
@@ -136,6 +137,7 @@ class Optimising(Plan):
                 "The Laplace approximation is exact only for linear Gaussian problems",
             ],
         )
+        verdict.tables |= predicted(self.probe, problem.prior.transform(mode), backend)
         if not distance < CONVERGED:
             advice = "Raise `iterations`."
             if best.settled:
