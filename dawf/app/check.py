@@ -28,7 +28,7 @@ SLOW_SECONDS = 10  # a quicker first solve may be mostly compilation, so it is r
 PATIENCE_SECONDS = 1
 FEWEST_MEMBERS = 20
 TOO_MUCH = "too much"
-STEP_SECONDS = 1e-4  # dawf's own share of a sampler's step
+STEP_SECONDS, RUN_SECONDS = 1e-4, 0.02  # dawf's own share
 
 
 class Stopwatch:
@@ -105,8 +105,12 @@ def check(name: str, overrides: Sequence[str], workers: int | None, hours: float
 
     batch = min(together, watches[0].model.batch_size or 1)
     usable, available = runs * math.ceil(needs.workers / batch), workers or CPU_COUNT
-    work = runs * needs.solves * (seconds + sampler * STEP_SECONDS / together)
-    yield _line("Solves", f"{'very roughly' if needs.rough else 'about'} {runs * needs.solves:,}")
+    own = 0 if plan.open_ended else plan.steps * (method.chains if sampler else 1) * STEP_SECONDS
+    work = runs * (needs.solves * seconds + own + RUN_SECONDS)
+    yield _line(
+        "Solves",
+        f"{'very roughly' if needs.rough or runs > 1 else 'about'} {runs * needs.solves:,}",
+    )
     yield _line("Workers", f"up to {usable:,} can be kept busy")
     counts = sorted({min(usable, available), usable if work > 600 else 1} - {1}) or [1]
     yield _line("Time", ", ".join(f"{duration(work / n)} on {n:,} worker(s)" for n in counts))
@@ -203,7 +207,7 @@ def _alternatives(
         yield (
             f"ESMDA approximates the posterior in {rounds * count:,} solves, or "
             f"{duration(rounds * math.ceil(count / pool) * seconds)} on {pool:,} worker(s): "
-            f"--set method.name=ESMDA --set method.members={count}.{known}"
+            f"`--set method.name=ESMDA --set method.members={count}`.{known}"
         )
     solves = laplace_solves(problem)
     if solves * seconds / min(available, STARTS) <= limit:

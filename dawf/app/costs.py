@@ -7,6 +7,7 @@ from dawf.core.protocols import Plan
 from dawf.methods.kalman.methods import ESMDA, Kalman
 from dawf.methods.mcmc import sampling, scouts
 from dawf.methods.mcmc.methods import SMC, Sampler
+from dawf.methods.summaries import fit_draws
 from dawf.methods.variational import ensemble_fit, optimum
 from dawf.methods.variational.map import MAP
 
@@ -50,6 +51,7 @@ def _sampling(method: Sampler, problem: Any, plan: Plan) -> Cost:
     walk = min(plan.settings["warmup"] // sampling.WARMUP_PER_SCOUT_STEP, 50 * (size + 2))
     if method.temperatures == 1 and size <= scouts.MAX_UNKNOWNS:
         solves += scouts.GROUPS * scouts.SCOUTS * walk * (walk >= sampling.FEWEST_SCOUT_STEPS)
+    solves += fit_draws(problem)
     early = method.target_ess or method.target_r_hat or problem.surrogate
     return Cost(solves, side_by_side, rough=bool(early))
 

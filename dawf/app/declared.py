@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,6 +62,8 @@ class DeclaredProblem:
         prior, labels = declared_prior(tables[name], name, self.places)
         data, model = declared_data(tables["data"], self.places), self._model("model")
         fields = {key: each for key, each in tables["noise"].items() if key != "log"}
+        with suppress(KeyError, TypeError, ValueError):  # a number in quotes is no name
+            fields["sd"] = float(fields["sd"])
         parts = {"noise": dawf.Gaussian(**fields) if fields else None, **labels}
         if name == "initial":
             unchanged = scipy.sparse.eye_array(prior.layout.size, format="csr")

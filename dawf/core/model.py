@@ -15,7 +15,7 @@ import numpy as np
 from numpy.random import Generator
 
 from dawf.core.arrays import Array, real_array, same
-from dawf.core.errors import InputError, Stopped, TimedOut
+from dawf.core.errors import DawfError, InputError, Stopped, TimedOut
 from dawf.core.settings import Count, validated
 from dawf.core.variables import LABELLED, Variable
 
@@ -95,6 +95,8 @@ class Failure:
         if isinstance(error := self._details, str):
             return error
         own_frames = error.__traceback__ and error.__traceback__.tb_next
+        if isinstance(error, DawfError) and hasattr(error, "__notes__"):
+            own_frames = None  # it ran in another process, and the notes tell what happened there
         return "".join(traceback.format_exception(type(error), error, own_frames)).rstrip()
 
 

@@ -38,7 +38,7 @@ def test_a_slow_solver_is_run_once_and_gets_advice(tmp_path, monkeypatch):
     text = report("starter-executable", [command], workers=100)
     assert (tmp_path / "calls").read_text() == "\n"
     assert "42 days on 4 worker(s)" in text  # 1,000 steps of an hour
-    assert "500 solves, or 5 h on 100 worker(s): --set method.name=ESMDA" in text
+    assert "500 solves, or 5 h on 100 worker(s): `--set method.name=ESMDA" in text
 
 
 def test_a_run_that_would_fill_the_disk_is_not_called_ready(monkeypatch):
@@ -48,4 +48,4 @@ def test_a_run_that_would_fill_the_disk_is_not_called_ready(monkeypatch):
 
 def test_a_sweep_costs_its_points_times_its_replicates():
     text = report("starter-filter", ["sweep.noise.sd=[0.1,0.2,0.3]", "sweep.replicates=2"])
-    assert "about 25,200" in text
+    assert "roughly 25,200" in text

@@ -173,6 +173,7 @@ def test_arguments_meet_no_shell(tmp_path):
     ("text", "output", "expected"),
     [
         ("# run 7\ntime,b,a\n0,9,9\n1,2,1\n2,4,3\n", "out.csv", [[1, 2], [3, 4]]),
+        ("time;a;note;b;\n1;1;ok;2;\n \n2;3;ok;4;\n;;;;\n", "out.csv", [[1, 2], [3, 4]]),
         ("t,p,q\n1,2,1\n2,4,3\n", "out.csv:q,p", [[1, 2], [3, 4]]),
         ("9 1.0D+00 2\n9 3 .4d1\n", "out.dat:2,3", [[1, 2], [3, 4]]),
         ("1 2 3\n4\n", "out.dat", [[1, 2], [3, 4]]),
@@ -191,6 +192,13 @@ def test_a_solvers_table_is_matched_to_the_data(text, output, expected, tmp_path
             short_run(problem, cases.METHOD)
     else:
         assert problem.evaluate(np.zeros((1, 1))).output[0].tolist() == expected
+
+
+def test_a_column_of_garbage_is_not_replaced_by_its_neighbour(tmp_path):
+    model = dawf.Executable(
+        command=["printf", r"time value\n1 ***\n2 ***\n4 ***\n"], folder=tmp_path
+    )
+    assert "NaN" in cases.problem(model).evaluate(BAD_POINT).errors[0].message
 
 
 def test_netcdf_gives_a_prediction_and_a_derived_output(tmp_path):

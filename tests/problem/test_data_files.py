@@ -51,6 +51,8 @@ SPELLINGS = {
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n"),
     "empty column": CLEAN.replace("\n", ",\n"),
     "unsorted": HEADER + "".join(LINES[::-1]),
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "units": CLEAN.replace("value", "value（m）"),
     "minus sign": CLEAN.replace(",-", ",−"),
     "not available": CLEAN.replace(",,", ",n/a,"),
     **{

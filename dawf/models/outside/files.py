@@ -122,12 +122,20 @@ class Output(NamedTuple):
 def _text_table(text: str, commas: bool) -> tuple[list[str], Array]:
     """The header, if the first line is words, and the numbers. Ragged lines give one long list."""
     lines = [line.partition("#")[0] for line in text.splitlines()]
-    rows = list(csv.reader(lines, skipinitialspace=True)) if commas else list(map(str.split, lines))
-    rows = [row for row in rows if row]
+    marks = [each for each in "\t,;" if commas and any(each in line for line in lines)]
+    cut = (
+        csv.reader(lines, delimiter=marks[-1], skipinitialspace=True)
+        if marks
+        else map(str.split, lines)
+    )
+    rows = [row for row in cut if any(map(str.strip, row))]
     header = [] if not rows or any(map(_is_number, rows[0])) else rows.pop(0)
     widths = {len(row) for row in rows}
     if not rows or (header and widths != {len(header)}):
         raise ValueError("it holds no table of numbers.")
+    wordy = {n for n in range(len(header)) if not any(_is_number(row[n]) for row in rows)}
+    if wordy:  # such a column may be a remark, and fails the solve only if it is needed
+        rows = [["" if n in wordy else cell for n, cell in enumerate(row)] for row in rows]
     values = np.array([_number(cell) for row in rows for cell in row])
     shape = (len(rows), -1) if len(widths) == 1 else (-1,)
     return [each.strip() for each in header], values.reshape(shape)
@@ -135,7 +143,7 @@ def _text_table(text: str, commas: bool) -> tuple[list[str], Array]:
 
 def _number(text: str) -> float:
     try:
-        return float(text or "nan")
+        return float(text.strip() or "nan")
     except ValueError:
         return float(FORTRAN_EXPONENT.sub(r"\1e", text))
 
@@ -145,4 +153,4 @@ def _is_number(text: str) -> bool:
         _number(text)
     except ValueError:
         return False
-    return True
+    return bool(text.strip())

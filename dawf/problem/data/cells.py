@@ -46,7 +46,7 @@ def text_cells(path: Path, options: Options) -> tuple[pd.DataFrame, str]:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"Row {line} has a NUL character. Remove it, or set `encoding`.")
     text = re.sub(r"\A(#.*\n)+", lambda head: re.sub(r"(?m)^#+ *", "", head[0]), text)
-    text = re.sub(r"\Asep=.\n", "\n", text)
+    text = re.sub(r"\A(sep=.|```\w*)\n", "\n", text).rstrip("\n").removesuffix("\n```") + "\n"
     sample = list(itertools.islice(io.StringIO(text[: 2**24]), SAMPLE_ROWS))
     try:
         separator = options.separator or _separator(sample)

@@ -28,7 +28,7 @@ def tidy_text(cell: Any) -> str:
 def split_unit(heading: Any) -> tuple[str, str]:
     """From "Level (m)" or "Level [m]" to the name and the unit."""
     text = tidy_text(heading)
-    found = re.fullmatch(r"([^(\[]*)[(\[](.*)[)\]]", text)
+    found = re.fullmatch(r"([^(\[（［]*)[(\[（［](.*)[)\]）］]", text)
     return (found[1].strip(), found[2].strip()) if found else (text, "")
 
 

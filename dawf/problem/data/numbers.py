@@ -13,13 +13,14 @@ from dawf.problem.data.cells import is_number_like
 from dawf.problem.data.options import Options
 from dawf.problem.data.sheet import Column, Sheet
 
+MEND = "Mend it, list it in `missing`, or list its row in `skip_rows`."
 OTHER_MARK = {".": ",", ",": "."}
 EITHER_WAY = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 and 1.234
 GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}' \xa0\u202f\u2009]\d{{3}})+([{mark}]\d*)?")
     for mark, other in OTHER_MARK.items()
 }
-SPELLING = str.maketrans({"−": "-", "–": "-", "’": "'", "D": "e", "d": "e", "_": "?"})
+SPELLING = str.maketrans({"−": "-", "–": "-", "’": "'", "D": "e", "d": "e", "_": "?", "．": "."})
 
 
 class Numbers:
@@ -46,8 +47,7 @@ class Numbers:
             except (TypeError, ValueError, OverflowError):
                 if is_number(cell):
                     advice = f"The `decimal` mark is {mark!r} here."
-                advice = advice or "Mend it, list it in `missing`, or list its row in `skip_rows`."
-                raise column.refusal(place, f"is not a number. {advice}") from None
+                raise column.refusal(place, f"is not a number. {advice or MEND}") from None
         return values
 
     def _mark(self, column: Column) -> str:

@@ -12,13 +12,13 @@ from dawf.core.errors import InputError, unknown_name
 from dawf.core.settings import check_keywords
 from dawf.problem.data import dates, names
 from dawf.problem.data.measurements import Measurements
-from dawf.problem.data.numbers import Numbers, holds_numbers
+from dawf.problem.data.numbers import MEND, Numbers, holds_numbers
 from dawf.problem.data.options import Options
 from dawf.problem.data.roles import Roles, assign_roles
 from dawf.problem.data.sheet import Column, Sheet
 from dawf.problem.data.sources import about, read_sheet
 
-GUESSED = "Mend it, or list it in `missing`. If this column holds no values, set `value` or `time`."
+GUESSED = f"{MEND} If this column holds no values, set `value` or `time`."
 
 
 def read_data(source: Any, **settings: Any) -> Measurements:
