@@ -10,8 +10,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from navier_stokes import best_seconds, random_flow
+from navier_stokes import random_flow
 from peers import pin_to_one_core
+from timing import best_seconds
 
 from dawf.core.arrays import Array
 from dawf.models import NavierStokes, Poisson

@@ -5,31 +5,23 @@ spectrum, each at its best batch size and with compilation left out. Their answe
 """
 
 import sys
-import timeit
-from collections.abc import Callable
 from functools import partial
 from statistics import geometric_mean
 
 import numpy as np
 from peers import pin_to_one_core, run_peer
+from timing import REPEATS, SECONDS, best_seconds
 
 from dawf.core.arrays import Array
 from dawf.models import FourierBasis, GridVelocity, NavierStokes
 
 EXPONAX = ("exponax==0.2.0", "jax==0.10.2", "jaxlib==0.10.2", "equinox==0.13.8")
 GRIDS = (32, 48, 64, 96, 128, 192, 256)
+ODD_GRIDS = (25, 35, 45, 75, 105, 135)  # left out of the mean, but not of the least
 BATCHES = (1, 2, 4, 8, 16, 64)
 FLOW = {"length": 2.0, "viscosity": 0.01, "dt": 1e-3}
 STEPS = 20
-REPEATS, SECONDS = 5, 0.04
-TARGET_MEAN, TARGET_LEAST = 3, 2
-
-
-def best_seconds(call: Callable[[], object]) -> float:
-    timer = timeit.Timer(call)
-    timer.timeit(1)  # Plans and compiles.
-    calls = 1 + int(SECONDS / timer.timeit(1))
-    return min(timer.repeat(REPEATS, calls)) / calls
+TARGET_MEAN, TARGET_LEAST = 4, 2
 
 
 def random_flow(basis: FourierBasis) -> Array:
@@ -85,7 +77,8 @@ def main() -> None:
     print("µs per member and evaluation of the nonlinear term (best batch size)")
     print("grid kmax       exponax          dawf  ratio  difference")
     ratios = [compare(n) for n in GRIDS]
-    mean, least = geometric_mean(ratios), min(ratios)
+    odd = [compare(n) for n in ODD_GRIDS]
+    mean, least = geometric_mean(ratios), min(ratios + odd)
     print(f"geometric mean {mean:.2f} (target {TARGET_MEAN})")
     print(f"least {least:.2f} (target {TARGET_LEAST})")
 

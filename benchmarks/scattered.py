@@ -7,8 +7,9 @@ import sys
 import time
 
 import numpy as np
-from navier_stokes import best_seconds, random_flow
+from navier_stokes import random_flow
 from peers import pin_to_one_core
+from timing import best_seconds
 
 from dawf.models import NavierStokes, ScatteredLikelihood, ScatteredVelocity
 

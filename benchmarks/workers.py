@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from dawf.app.status import status
+from dawf.store.status import status
 
 
 def timed(workers: int, draws: int) -> tuple[float, float, float]:

@@ -5,7 +5,6 @@ python -m dawf.app.batch_job STORE resume|OVERWRITTEN COMMAND...
 OVERWRITTEN is the `mark` of the store that the job was submitted to replace.
 """
 
-import hashlib
 import os
 import signal
 import subprocess
@@ -17,16 +16,11 @@ from dawf.core.errors import Stopped
 from dawf.store.journal import Journal
 
 
-def mark(journal: Journal) -> str:
-    record = journal.record.read_bytes() if journal.record.exists() else b""
-    return hashlib.sha256(record).hexdigest()[:16]
-
-
 def supervise(store: Path, overwritten: str | None, command: list[str]) -> int:
     journal, received = Journal(store), set()
     # A requeued job must carry on its own run, but still replace the old one.
     requeued = int(os.environ.get("SLURM_RESTART_COUNT", 0))
-    overwrite = bool(overwritten) and (not requeued or overwritten == mark(journal))
+    overwrite = bool(overwritten) and (not requeued or overwritten == journal.mark())
     before = journal.read() if journal.record.exists() else None
     process = subprocess.Popen([*command, *["--overwrite"] * overwrite])
 

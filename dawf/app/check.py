@@ -23,6 +23,7 @@ from dawf.methods.variational.optimum import STARTS
 from dawf.problem.filtering import FilteringProblem
 from dawf.problem.inverse import InverseProblem
 from dawf.runner.job import STATE_COPIES
+from dawf.studies.sweep import Sweep
 
 SLOW_SECONDS = 10  # a quicker first solve may be mostly compilation, so it is repeated
 PATIENCE_SECONDS = 1
@@ -81,7 +82,10 @@ def check(name: str, overrides: Sequence[str], workers: int | None, hours: float
     case, runs = pipeline.first, pipeline.runs
     problem, method = case.problem(pipeline.seed), case.method
     if not isinstance(problem, InverseProblem | FilteringProblem):
-        raise InputError(f"Only a problem can be checked, and this is a {type(problem).__name__}.")
+        if not isinstance(pipeline.method, Sweep):
+            raise InputError(f"The pipeline must make a problem, not a {type(problem).__name__}.")
+        yield _line("Verdict", f"It loads. The cost of its {runs:,} points is up to its `measure`.")
+        return
     yield from _describe(problem)
     if isinstance(problem, InverseProblem):
         watches = [Stopwatch(problem.model)]

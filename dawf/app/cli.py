@@ -3,6 +3,8 @@
 import json
 import sys
 import warnings
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -86,24 +88,20 @@ def run(
     overwrite: Overwrite = False,
 ) -> None:
     """Run a pipeline. The same command carries on after an interruption."""
-    from dawf.app.launch import connected, launch, launch_on_ranks
-    from dawf.backends.choice import Srun, check_backend
+    from dawf.app.launch import connected, launch, on_backend
+    from dawf.backends.choice import Srun
 
-    job = pipeline, overrides or (), out, overwrite
+    work = partial(launch, pipeline, overrides or (), out, overwrite, workers)
+    place: Any = backend
     if scheduler and (backend != "dask" or workers):
         raise InputError("--scheduler names a running Dask cluster: drop --backend and --workers.")
     if backend in ("slurm", "srun"):
         site = _read_profile(profile, interface)
-        launch(*job, Srun(site) if backend == "srun" else site, workers)
+        place = Srun(site) if backend == "srun" else site
     elif profile or interface:
         raise InputError("--profile and --interface need --backend slurm.")
-    elif check_backend(backend, workers) == "mpi":
-        launch_on_ranks(*job)
-    elif scheduler:
-        with connected(scheduler) as client:
-            launch(*job, client)
-    else:
-        launch(*job, backend, workers)
+    with connected(scheduler) if scheduler else nullcontext(place) as place:
+        on_backend(work, place, workers)
 
 
 @app.command()
@@ -136,7 +134,7 @@ def status(
     as_json: Annotated[bool, Option("--json", help="For programs to read.")] = False,
 ) -> None:
     """Show the progress and health of a run, during it or after."""
-    from dawf.app.status import as_lines, status
+    from dawf.store.status import as_lines, status
 
     report = status(store)
     print(json.dumps(report, indent=2) if as_json else "\n".join(as_lines(report)))

@@ -20,7 +20,8 @@ PNG = b"\x89PNG"
 
 def write(draw: Callable[..., Any], result: xr.DataTree, store: Path) -> None:
     folder, copies = beside(store, "figures"), _kept_folder(store)
-    figures = draw(result)
+    if not (figures := draw(result)):
+        return
     shutil.rmtree(copies.parent, ignore_errors=True)
     for each in (folder, copies):
         each.mkdir(parents=True, exist_ok=True)

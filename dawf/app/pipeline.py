@@ -106,26 +106,35 @@ class Pipeline:
         loaded = cls._build(path, read_tables(path), changes, places)
         if path == shipped.named(pipeline) and not any(map(_chooses_code, changes)):
             loaded.record["shipped"] = pipeline
-            if others := _other_changes(changes, loaded.first, places):
-                loaded.record["changes"] = others
+        if others := _other_changes(changes, loaded.first, places):
+            loaded.record["changes"] = others
         return loaded
 
     @classmethod
-    def of_record(cls, record: dict[str, Any], seed: int) -> "Pipeline":
-        """The shipped pipeline that made a store, with the same problem and the file's own method.
+    def of_record(
+        cls,
+        record: dict[str, Any],
+        seed: int,
+        name: str | None = None,
+        overrides: Sequence[str] = (),
+    ) -> "Pipeline":
+        """The pipeline `name`, or else the shipped one that made a store, with the same problem.
 
         The record gives only values, so a store cannot choose code to run.
         """
-        name = record.get("shipped")
-        path = shipped.named(name) if isinstance(name, str) else None
+        own = record.get("shipped")
+        path = shipped.find(name) if name else shipped.named(own) if isinstance(own, str) else None
         changes = {f"problem.{key}": each for key, each in record.get("problem", {}).items()}
         changes |= record.get("changes", {})
-        if not path or any(_chooses_code(key) or not _sets_a_value(key) for key in changes):
-            raise InputError("This store was not made by a shipped pipeline. Name its pipeline.")
-        tables = read_tables(path)
+        if not path or not all(map(_sets_a_value, changes)):
+            raise InputError(
+                "This store was not made by a shipped pipeline, and a store never chooses code to "
+                "run. Name its pipeline with --pipeline."
+            )
+        tables, typed = read_tables(path), dict(map(parse_override, overrides))
         changes = {key: each for key, each in changes.items() if key not in tables["sweep"]}
-        places = Places(path.parent, (), FAILED_SOLVES.absolute())
-        loaded = cls._build(path, tables, changes | {"run.seed": seed}, places)
+        places = Places(path.parent, tuple(typed), FAILED_SOLVES.absolute())
+        loaded = cls._build(path, tables, changes | {"run.seed": seed} | typed, places)
         loaded.record.update({key: record[key] for key in ("shipped", "changes") if key in record})
         return loaded
 
@@ -165,8 +174,8 @@ def _chooses_code(key: str) -> bool:
 
 
 def _sets_a_value(key: str) -> bool:
-    """Whether it changes the problem, and not the way that it is solved."""
-    return key.partition(".")[0] in set(CASE) - {"method"}
+    """Whether it changes the problem, and not its code or the way that it is solved."""
+    return key.partition(".")[0] in set(CASE) - {"method"} and not _chooses_code(key)
 
 
 def _other_changes(changes: dict[str, Any], case: Case, places: Places) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from pathlib import Path
 from dask.utils import parse_bytes
 
 from dawf.app import shipped
-from dawf.app.batch_job import mark
 from dawf.app.pipeline import Pipeline
 from dawf.backends.slurm_profile import Slurm
 from dawf.core.errors import InputError, unknown_name
@@ -60,7 +59,7 @@ def job_script(
         "-m",
         "dawf.app.batch_job",
         str(journal.store),
-        mark(journal) if overwrite else "resume",
+        journal.mark() if overwrite else "resume",
     ]
     return (
         (shipped.data_folder("cluster") / "job.sh")

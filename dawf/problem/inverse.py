@@ -15,6 +15,7 @@ from dawf.core.model import Failure, Model, Solver
 from dawf.core.randomness import child
 from dawf.core.settings import keywords
 from dawf.core.variables import Labels, Variable, constant_table
+from dawf.problem.data.clock import Clock
 from dawf.problem.data.measurements import Measurements
 from dawf.problem.derivatives import GRADIENT, Derivatives
 from dawf.problem.noise import GaussianMisfit
@@ -78,6 +79,7 @@ class InverseProblem:
         self.reference = _check_reference(reference, self.prior.size)
 
         self.data: Array | None = None
+        self.clock = data.clock if isinstance(data, Measurements) else Clock()
         noise = measured_noise(noise, data, self.parameters.variables)
         self.noise, self.misfit = noise, None
         if log_likelihood is not None and forward is None and data is None and noise is None:

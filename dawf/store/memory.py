@@ -39,7 +39,8 @@ class MemoryWriter:
         self.attrs, self.tables = commit.attrs, tables
 
     def result(self) -> xr.DataTree:
-        return xr.DataTree.from_dict({"/": xr.Dataset(attrs=self.attrs), **self.groups()})
+        groups = {name: _with_dates(table) for name, table in self.groups().items()}
+        return xr.DataTree.from_dict({"/": xr.Dataset(attrs=self.attrs), **groups})
 
     def groups(self) -> Tables:
         for group in self.series.keys() - self._labelled.keys():
@@ -57,3 +58,9 @@ class MemoryWriter:
         return {**self.constants, **self.tables} | {
             name: self._labelled[name] for name in self.series
         }
+
+
+def _with_dates(table: xr.Dataset) -> xr.Dataset:
+    """As they would come back from a store. Decoding is slow, so it is done only where needed."""
+    dated = any("calendar" in each.attrs for each in table.variables.values())
+    return xr.decode_cf(table) if dated else table

@@ -67,7 +67,7 @@ class Forecasting(Revisiting):
         small = self.layout.size <= MAX_STORED_DERIVED
         if keep := small if method.keep_draws is None else method.keep_draws:
             self.series = {"posterior": Series.of_draws(self.layout, draws.chains, draws.length)}
-        times = None if question.times is None else np.ravel(question.times).tolist()
+        times = None if question.times is None else np.ravel(question.times).astype(str).tolist()
         self.settings = {"name": "Forecast", "times": times, "draws": draws.rows, "kept": keep}
 
     def start(self, backend: Backend) -> State:

@@ -1,6 +1,7 @@
 """What a forecast solves: the draws, a model from each to its predictions, and their layout."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from dawf.core.errors import InputError, SolveFailed
 from dawf.core.model import Model, batched, declares
 from dawf.core.randomness import Purpose, child, generator
 from dawf.core.variables import Layout, Variable, plain_coords
+from dawf.problem.data.clock import Clock
 from dawf.problem.filtering import FilteringProblem
 from dawf.problem.inverse import InverseProblem
 from dawf.studies.draws import Draws
@@ -28,13 +30,13 @@ def of_posterior(
     draws, own = Draws.of_posterior(result, problem.parameters, most), problem.model
     if times is None and predict is None and problem.misfit and own.result:
         return draws, own, Layout({"prediction": own.result})
-    function = predict or getattr(own.function, "predict", None)
+    function = predict or getattr(inspect.unwrap(own.function, stop=_predicts), "predict", None)
     if times is None or not callable(function):
         raise InputError(
             "This forecast needs `times`, and a function `predict(parameter, times)` that returns "
             "an array with a row for each time."
         )
-    when = _checked(times)
+    when = _checked(times, problem.clock)
     at_times = _AtTimes(function, when)
     size = getattr(function if predict else own.function, "batch_size", None)
     first = draws.read(0, 1)
@@ -46,7 +48,7 @@ def of_posterior(
             f"`predict` must give a row for each of {when.size} times, not shape "
             f"{np.shape(example)}."
         )
-    variable = _labelled(example, when)
+    variable = _labelled(example, problem.clock.labels(when))
     model = Model(at_times, "predict", problem.prior.unpack, variable)
     model.batch_size, model.stochastic = size, bool(options)
     return draws, model, Layout({"prediction": variable})
@@ -58,10 +60,11 @@ def of_filter(
     """Each time is reached from the latest ensemble that was kept at or before it."""
     if times is None or predict is not None:
         raise InputError("A filter's forecast takes `times`, and uses the problem's `advance`.")
-    when, space = _checked(times), problem.space
+    when, space = _checked(times, problem.clock), problem.space
     cycles = np.searchsorted(problem.times, when, "right") - 1
     if cycles.min() < 0:
-        raise InputError(f"The first analysis is at {problem.times[0]:g}, after {when.min():g}.")
+        first, wanted = map(problem.clock.text, (problem.times[0], when[0]))
+        raise InputError(f"The first analysis is at {first}, after {wanted}.")
     if result["analysis/mean" if space.structure != "array" else "analysis"].sizes["time"] != len(
         problem.times
     ):
@@ -83,7 +86,7 @@ def of_filter(
             "prediction" if space.structure == "array" else name: Variable(
                 (when.size, *each.shape),
                 ("time", *each.axes(name)),
-                {**each.labels(each.axes(name)), "time": when},
+                {**each.labels(each.axes(name)), "time": problem.clock.labels(when)},
             )
             for name, each in space.layout.variables.items()
         }
@@ -100,6 +103,10 @@ class _AtTimes:
 
     def __call__(self, parameter: Any, **options: Any) -> Any:
         return self.function(parameter, self.times.copy(), **options)
+
+
+def _predicts(function: Any) -> bool:
+    return hasattr(function, "predict")
 
 
 def _march(
@@ -131,8 +138,8 @@ def _march(
     return np.hstack([each.reshape(len(rows), -1) for each in space.layout.split(path).values()])
 
 
-def _checked(times: Any) -> Array:
-    when = np.atleast_1d(finite_array(times, "`times`"))
+def _checked(times: Any, clock: Clock) -> Array:
+    when = np.atleast_1d(finite_array(clock.numbers(times, "`times`"), "`times`"))
     if when.ndim > 1 or not when.size or (np.diff(when) <= 0).any():
         raise InputError(f"`times` must be a list of increasing times, not {times!r}.")
     return when

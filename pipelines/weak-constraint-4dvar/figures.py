@@ -13,15 +13,20 @@ def draw(result: xr.DataTree) -> dict[str, Figure]:
     truth, variance = result["constant_data"], result["posterior_variance"]
     basis = FourierBasis(kmax=int(variance["k1"].max()), length=float(truth["length"]))
     titles = {"constant_data": "Truth", "map": "4D-Var", "posterior_mean": "Posterior mean"}
-    shown = {title: result[group] for group, title in titles.items() if group in result}
-    forcing = next((name for name in ("W", "force") if name in truth), None)
+    shown = {
+        title: result[group]
+        for group, title in titles.items()
+        if "initial" in result.get(group, ())
+    }
+    forcing = next((name for name in ("W", "force") if name in variance), None)
     figure = Figure(figsize=(11, 7.6 if forcing else 4), layout="constrained")
     rows = figure.subfigures(2 if forcing else 1, squeeze=False)[:, 0]
 
     fields = {title: basis.vorticity(each["initial"].values, 128) for title, each in shown.items()}
-    top, axes = np.abs(fields["Truth"]).max(), rows[0].subplots(1, len(fields), sharey=True)
+    top = np.abs(next(iter(fields.values()))).max()
+    axes = rows[0].subplots(1, len(fields), sharey=True, squeeze=False)[0]
     for ax, (title, field) in zip(axes, fields.items(), strict=True):
-        error = np.sqrt(np.mean((field - fields["Truth"]) ** 2))
+        error = np.sqrt(np.mean((field - fields.get("Truth", field)) ** 2))
         image = ax.imshow(
             field.T,
             origin="lower",

@@ -12,6 +12,8 @@ POSTERIOR, PRIOR, TRUTH = "tab:blue", "0.55", "tab:red"
 
 
 def draw(result: xr.DataTree) -> dict[str, Figure]:
+    if "constant_data" not in result:  # measurements come with no truth to compare
+        return {}
     figures = (vorticity, trajectories, histograms)
     return {figure.__name__: figure(result) for figure in figures}
 

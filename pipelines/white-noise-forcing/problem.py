@@ -5,6 +5,7 @@ observations in the Navier-Stokes equation".
 """
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -13,11 +14,12 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 import dawf
 from dawf.models import GridVelocity, LowModes, NavierStokes, WalledNavierStokes
-from dawf.recipes.flow import ObservedFlow
+from dawf.recipes.flow import ObservedFlow, measured
 
 Array = NDArray[np.float64]
 
 LENGTH = 2.0  # makes A = π²|k|², so that Q = π⁴A⁻² has the eigenvalues |k|⁻⁴
+TWIN_NOISE = 1.6
 PLOTTED = (1, 4, 8)  # the modes (0, k) of the paper's figures
 
 
@@ -27,14 +29,16 @@ def forcing_problem(
     boundary: Literal["periodic", "walls"] = "periodic",
     kmax: PositiveInt = 15,
     grid: PositiveInt = 32,
-    noise: PositiveFloat = 1.6,
+    noise: PositiveFloat | None = None,
     viscosity: PositiveFloat = 0.1,
     dt: PositiveFloat = 0.01,
     steps: PositiveInt = 10,
     nonlinear: bool = True,
     data_seed: NonNegativeInt = 0,
+    data: dawf.Measurements | None = None,
+    initial_field: Path | None = None,
 ) -> dawf.InverseProblem:
-    """A twin experiment: the truth is a draw from the prior.
+    """A twin experiment, unless there are `data`: the truth is a draw from the prior.
 
     The velocity is observed on a `grid`² mesh with standard deviation `noise`. With
     `observations="modes"`, the data are the modes |k| < 4 of those same noisy fields. With walls,
@@ -47,6 +51,9 @@ def forcing_problem(
         kind(**size, length=LENGTH, viscosity=viscosity, dt=dt, nonlinear=each)
         for each in (nonlinear, False)
     )
+    if data or initial_field:
+        return measured_problem(flow, data, initial_field, noise)
+    noise = noise or TWIN_NOISE
     basis, times, wavenumber = flow.basis, dt * np.arange(1, steps + 1), flow.basis.orders
     prior = dawf.QWiener(times=times, rates=wavenumber**-4)
 
@@ -62,10 +69,10 @@ def forcing_problem(
     noisy_modes, mode_noise = basis.project(fields), noise / grid
     observed = 2 * shells(basis) < grid
     observe: GridVelocity | LowModes = GridVelocity(basis=basis, n=grid)
-    data, sd, data_dims = fields, noise, ["time", "component", "x", "y"]
+    values, sd, data_dims = fields, noise, ["time", "component", "x", "y"]
     if observations == "modes":
         observe, observed = LowModes(basis=basis, below=4), observed & (wavenumber < 4)
-        data, sd, data_dims = observe(noisy_modes), mode_noise, ["time", "observed_mode"]
+        values, sd, data_dims = observe(noisy_modes), mode_noise, ["time", "observed_mode"]
 
     plotted = [k for k in PLOTTED if k <= kmax]
     columns = [
@@ -90,7 +97,7 @@ def forcing_problem(
     response = linear.evolve(np.zeros(basis.size), times, wiener=kicks) * observed / mode_noise
 
     return model.problem(
-        data=data,
+        data=values,
         sd=sd,
         reference=per_mode_reference(response.T, residual),
         dims={"velocity": ["time", "mode"], "W_plotted": ["time", "k"], "data": data_dims},
@@ -103,6 +110,30 @@ def forcing_problem(
             "length": LENGTH,
         },
     )
+
+
+def measured_problem(
+    flow: NavierStokes,
+    data: dawf.Measurements | None,
+    initial_field: Path | None,
+    noise: float | None,
+) -> dawf.InverseProblem:
+    """`initial_field` is a .npy file of the velocity at time 0, as (2, n, n)."""
+    if not (data and initial_field and initial_field.is_file()):
+        raise dawf.InputError(
+            "Your own [data] go with an `initial_field`, a .npy file of the velocity at time 0. If "
+            "that is unknown, use weak-constraint-4dvar."
+        )
+    own = measured(flow, data, noise)
+    field = flow.solve(np.load(initial_field)[None], [0])[0, 0]  # which warns of what it drops
+    model = ObservedFlow(
+        flow=flow,
+        times=own.observe.nodes,
+        observe=own.observe,
+        initial=flow.basis.project(field),
+        forcing=dawf.QWiener(times=own.steps, rates=flow.basis.orders**-4),
+    )
+    return model.problem(data=own.values, sd=own.sd)
 
 
 def per_mode_reference(jacobian: Array, residual: Callable[[Array], Array]) -> dawf.Reference:

@@ -39,7 +39,7 @@ def study(tmp_path, monkeypatch):
 
 
 def test_help_list_and_status_import_nothing_heavy():
-    code = "import sys, dawf.app.cli, dawf.app.status; print(*sys.modules)"
+    code = "import sys, dawf.app.cli, dawf.store.status; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "xarray", "distributed", "pydantic"} & set(loaded)
 

@@ -24,7 +24,6 @@ from cluster_tools import (
 from helpers import Linear, assert_same_bits, short_run, wait_for
 
 import dawf
-from dawf.app.batch_job import mark
 from dawf.backends.local_cluster import local_client
 from dawf.store import claim
 from dawf.store.journal import Journal
@@ -246,7 +245,7 @@ def test_the_heartbeat_goes_on_while_a_solve_holds_the_gil(tmp_path, monkeypatch
 def test_a_requeued_job_overwrites_only_the_old_run(tmp_path, store_is_the_old_one):
     store = tmp_path / "run.zarr"
     short_run(Linear().problem(), dawf.PCN(draws=10, warmup=0), store=store)
-    submitted = mark(Journal(store))
+    submitted = Journal(store).mark()
     if not store_is_the_old_one:
         short_run(Linear().problem(), dawf.PCN(draws=20, warmup=0), store=store, overwrite=True)
     command = [sys.executable, "-m", "dawf.app.batch_job", store, submitted, "echo"]

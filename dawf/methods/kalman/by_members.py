@@ -34,7 +34,7 @@ def assimilate(ensemble: Ensemble, cycle: Cycle, exact_gain: Array | None = None
     predicted = np.full((2, cycle.seen.values.size), np.nan)
     forecast = analysis = moments(ensemble)
     if cycle.has_data:
-        seen = functools.reduce(Moments.merge, ensemble.each(_predicted_moments))
+        seen = functools.reduce(Moments.merge, ensemble.each(predicted_moments))
         predicted[:] = seen.mean, seen.variance
         if (used := cycle.screened(predicted, setup.count)).present.size:
             analysis = _update(ensemble, cycle.step, used, predicted[0], forecast, exact_gain)
@@ -110,7 +110,7 @@ def _moments(setup: Setup, block: Block) -> Moments:
     return Moments.of(block.data["members"])
 
 
-def _predicted_moments(setup: Setup, block: Block) -> Moments:
+def predicted_moments(setup: Setup, block: Block) -> Moments:
     return Moments.of(block.data["predicted"])
 
 

@@ -21,6 +21,7 @@ from dawf.methods.kalman.cycle import Cycle
 from dawf.methods.kalman.draws import MemberDraws
 from dawf.methods.kalman.ensemble import Setup
 from dawf.methods.kalman.resident import EnsemblePlan
+from dawf.methods.summaries import fit_table, prior_quantiles
 from dawf.problem.inverse import InverseProblem
 from dawf.problem.observations import ONCE, ArrayObservations
 from dawf.problem.priors.base import Prior
@@ -79,7 +80,7 @@ class Smoothing(EnsemblePlan):
         )
         super().__init__(setup, {"forward": self.probe.seconds}, method.max_failed)
         self.settings, self.stages = describe(method), [Stage("iterating", len(self.weights))]
-        self.constants, stored = problem.constants, self.probe.stored
+        self.constants, stored = problem.constants | prior_quantiles(problem), self.probe.stored
         fit = xr.Dataset({"chi_squared": ("iteration", np.empty(0))}, {"iteration": np.arange(0)})
         self.series = {
             "posterior": Series.of_draws(stored, 1, self.count),
@@ -150,6 +151,8 @@ class Smoothing(EnsemblePlan):
         if moments:
             verdict.tables["posterior_mean"] = probe.values.dataset(moments.mean)
             verdict.tables["posterior_variance"] = probe.values.dataset(moments.variance)
+        outputs = functools.reduce(Moments.merge, self.ensemble.each(by_members.predicted_moments))
+        verdict.tables |= fit_table(self.problem, outputs)
         if fit > max(POOR_FIT, 1 + 25 / self.seen.present.size):
             verdict.warnings.append(
                 f"The members do not fit the data: their misfit is {fit:.1f} times what the noise "

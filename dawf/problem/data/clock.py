@@ -38,10 +38,13 @@ class Clock(NamedTuple):
         elapsed = np.rint(numbers * (1000 * SECONDS[self.unit])).astype(np.int64)
         return self.origin.astype("M8[ms]").astype(np.int64) + elapsed
 
+    def labels(self, numbers: Array) -> Array:
+        return numbers if self.origin is None else self.stored(numbers).astype("M8[ms]")
+
     def text(self, number: float) -> str:
         if self.origin is None:
             return f"{number:g}"
-        return str(np.datetime_as_string(self.stored(np.array(number)).astype("M8[ms]"), "auto"))
+        return str(np.datetime_as_string(self.labels(np.array(number)), "auto"))
 
     def __str__(self) -> str:
         return "" if self.origin is None else f"{self.unit} since {self.text(0)}"
