@@ -136,12 +136,12 @@ def against_scipy(epsilon: float = 0.01) -> bool:
 
 
 def assay_problem() -> dawf.InverseProblem:
-    """Three unknowns in 2D, at ε = 0.05."""
-    box = Box(dimension=2, length=10, points=24)
+    """Three unknowns at ε = 0.05, on the grid of the pipeline `chemotaxis`."""
+    box = Box(dimension=2, length=10, points=32)
     kernels = LinearKernelPrior(box=box, rate=(0.12, 0.5), bias=(-0.25, 0.25))
-    assay = Assay(kernels=kernels, initial=box.colony(width=0.6), epsilon=0.05)
+    assay = Assay(kernels=kernels, initial=box.colony(width=0.45), epsilon=0.05)
     places = [-1.0, 0.0, 1.0]
-    columns = {"time": [0.5, 1.0], "x": places, "y": places}
+    columns = {"time": [0.35, 0.7], "x": places, "y": places}
     design = pd.MultiIndex.from_product(columns.values(), names=columns).to_frame(index=False)
     truth = {"rate": 0.3, "bias": [0.05, -0.02]}
     return assay.problem(assay.simulate(design, truth=truth, noise=0.01), truth=truth)
@@ -153,13 +153,13 @@ def delayed() -> bool:
 
     def run(setting: tuple[int, float], scale: int, seed: int) -> float:
         steps, acceptance = setting
-        draws = scale * (1000 if steps == 0 else 1500 // (steps + 5))
+        draws = scale * (1000 if steps == 0 else 3000 // (steps + 10))
         method = dawf.PCN(
             reference="prior",
             chains=2,
             surrogate_steps=steps,
             acceptance=acceptance,
-            warmup=100 if steps else 300,
+            warmup=60 if steps else 300,
             draws=draws,
             thin=1,
         )
@@ -170,8 +170,8 @@ def delayed() -> bool:
         return float(result["diagnostics"]["ess_bulk"].min()) / (time.process_time() - began)
 
     speeds = []
-    for choices in ([0], [10, 20]):
-        best = max(itertools.product(choices, (0.2, 0.35)), key=partial(run, scale=2, seed=0))
+    for choices in ([0], [15, 30]):
+        best = max(itertools.product(choices, (0.25, 0.4)), key=partial(run, scale=2, seed=0))
         speeds.append(run(best, scale=10, seed=1))
         print(f"{best[0]:2} surrogate steps, acceptance {best[1]}: {speeds[-1]:.1f} ESS a second")
     print(f"gain {speeds[1] / speeds[0]:.1f}×")

@@ -21,7 +21,7 @@ def draw(result: xr.DataTree) -> dict[str, Figure]:
 
 
 def densities(fitted: xr.DataArray, data: xr.DataArray) -> Figure:
-    figure = Figure(figsize=(10, 6.4), layout="constrained")
+    figure = Figure(figsize=(10, 6.9), layout="constrained")
     axes = figure.subplots(*fitted.shape[:2], sharex=True, sharey=True, squeeze=False)
     colours = {"cmap": "viridis", "vmin": 0, "vmax": float(fitted.max())}
     for place, ax in np.ndenumerate(axes):
@@ -38,12 +38,12 @@ def densities(fitted: xr.DataArray, data: xr.DataArray) -> Figure:
 
 
 def kernel(truth: xr.Dataset, mean: xr.Dataset, sd: xr.Dataset) -> Figure:
-    figure = Figure(figsize=(11, 9), layout="constrained")
+    figure = Figure(figsize=(10.5, 9), layout="constrained")
     parts = {"$K_0$": lambda each: each["rate"]} | {
         f"$b_{axis}$": lambda each, axis=axis: each["bias"].sel(component=axis) for axis in "xy"
     }
     for (left, middle, right), (name, pick) in zip(
-        figure.subplots(3, 3), parts.items(), strict=True
+        figure.subplots(3, 3, width_ratios=(1, 1, 1.2)), parts.items(), strict=True
     ):
         true, fitted, spread = map(pick, (truth, mean, sd))
         colours = {"cmap": "cividis", "vmin": float(true.min()), "vmax": float(true.max())}

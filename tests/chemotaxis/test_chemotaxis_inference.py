@@ -84,7 +84,6 @@ def test_the_posteriors_and_their_distances_match_quadrature(table, quadrature):
         assert abs(found[name] - value) < SIGMAS * found[f"{name}_se"] < 0.25 * value
 
 
-@pytest.mark.long
 def test_delayed_acceptance_gives_the_kinetic_posterior_and_not_its_surrogates(table, quadrature):
     points, kinetic, limit = quadrature
     method = dawf.PCN(reference="prior", surrogate_steps=5, warmup=100, draws=1000, thin=1)
@@ -132,6 +131,7 @@ def test_every_prior_solves_its_wildest_draws_and_esmda_fits_its_data(kernels):
     problem = made.problem(table, keep_density=True, truth=truth)
     wild = 100 * np.random.default_rng(0).standard_normal((16, kernels.prior.size))
     assert not problem.evaluate(wild).errors
+    assert not problem.surrogate.evaluate(wild).errors
     result = short_run(problem, dawf.ESMDA(members=40))
     known, mean = result["constant_data"], result["posterior_mean"]
     assert mean["drift"].coords.to_dataset().equals(known["drift"].coords.to_dataset())

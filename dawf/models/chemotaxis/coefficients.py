@@ -5,7 +5,6 @@ from numpy.typing import ArrayLike
 
 from dawf.core.arrays import Array
 from dawf.core.errors import InputError
-from dawf.core.settings import keywords
 from dawf.models.checks import finite_view
 
 
@@ -15,7 +14,6 @@ class Coefficients:
     Here and in every kernel, the leading axes broadcast to (member, *grid).
     """
 
-    @keywords
     def __init__(self, *, diffusion: ArrayLike, drift: ArrayLike) -> None:
         self.diffusion = tensor = finite_view(diffusion, "diffusion")
         self.drift = finite_view(drift, "drift")

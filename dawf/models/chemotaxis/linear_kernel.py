@@ -5,7 +5,6 @@ from numpy.typing import ArrayLike
 
 from dawf.core.arrays import Array
 from dawf.core.errors import InputError
-from dawf.core.settings import keywords
 from dawf.models.checks import finite_view
 from dawf.models.chemotaxis.coefficients import Coefficients, common_shape
 from dawf.models.chemotaxis.kernel import Kernel, Resolvent
@@ -18,7 +17,6 @@ class LinearKernel(Kernel):
     `bias` has the shape (..., d). The other axes, of all three, broadcast to (member, *grid).
     """
 
-    @keywords
     def __init__(self, *, rate: ArrayLike, bias: ArrayLike, persistence: ArrayLike = 0.0) -> None:
         self.rate, self.bias = finite_view(rate, "rate"), finite_view(bias, "bias")
         self.persistence = finite_view(persistence, "persistence")

@@ -18,6 +18,7 @@ from dawf.problem.inverse import InverseProblem
 from dawf.problem.priors.gaussian import Gaussian
 from dawf.recipes.chemotaxis.measurements import Measurements
 from dawf.recipes.chemotaxis.priors import KernelPrior
+from dawf.recipes.chemotaxis.surrogate import Surrogate
 
 Model = Literal["kinetic", "keller-segel"]
 Parameters = Mapping[str, Array]
@@ -96,15 +97,17 @@ class Assay:
         known = {name: (dims[name], each[0]) for name, each in {**typical, **derived}.items()}
 
         size = int(np.clip(VALUES_IN_A_BATCH // self._values(rows.times), 1, MAX_BATCH))
-        cheap = self._solver("keller-segel", rows.times)
-
-        def stand_in(parameters: Parameters) -> Array:
-            return rows.predict(cheap(self.kernels.kernel(parameters), warn=False))
-
+        cheap = Surrogate(
+            kernels=self.kernels,
+            initial=self.initial,
+            rows=rows,
+            dt=self.step(until=rows.times.max()),
+            directions=self.velocities.directions,
+        )
         return InverseProblem(
             prior=prior,
             forward=batched(outputs, size=size),
-            surrogate=batched(stand_in, size=size) if surrogate and model == "kinetic" else None,
+            surrogate=batched(cheap.predict) if surrogate and model == "kinetic" else None,
             data=data,
             noise=Gaussian(sd=errors),
             dims=dims | {"data": ["measurement"]},
