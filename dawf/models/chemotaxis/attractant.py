@@ -30,7 +30,7 @@ class Attractant:
     ) -> None:
         if not callable(concentration):
             raise InputError("concentration must be a function of the positions, (..., d).")
-        self.box, self.concentration, self.steady = box, concentration, steady
+        self.box, self.concentration, self.steady = Box.require(box), concentration, steady
         self._start = self._sample(0.0)
 
     def at(self, time: float) -> tuple[Array, Array]:

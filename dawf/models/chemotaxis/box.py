@@ -50,6 +50,12 @@ class Box:
         """The matrix that differentiates along one axis."""
         self.largest_wavenumber = self.dimension**0.5 * self.wavenumbers[(self.points - 1) // 2]
 
+    @staticmethod
+    def require(box: Any) -> "Box":
+        if not isinstance(box, Box):
+            raise InputError(f"box must be a Box, not {type(box).__name__}.")
+        return box
+
     def vector(self, value: ArrayLike, what: str) -> Array:
         """One number for each axis. A lone number serves them all."""
         vector = finite_array(value, what)

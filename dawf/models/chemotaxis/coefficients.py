@@ -41,6 +41,9 @@ class Coefficients:
 
 def common_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
     """What the leading axes of some named arrays broadcast to."""
+    for name, shape in shapes.items():
+        if 0 in shape:
+            raise InputError(f"{name} is empty.")
     try:
         return np.broadcast_shapes(*shapes.values())
     except ValueError:

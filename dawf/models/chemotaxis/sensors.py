@@ -27,7 +27,7 @@ class Sensors:
         radius: ArrayLike = 0.0,
         test_functions: ArrayLike | None = None,
     ) -> None:
-        self.box = box
+        self.box = Box.require(box)
         if positions is not None and test_functions is None:
             self.weights = _weights(box, *_checked(box, positions, radius))
         elif test_functions is not None and positions is None:

@@ -28,9 +28,7 @@ TOO_LARGE = "Use fewer members, experiments, times, points or directions."
 
 class Solver(ABC):
     def __init__(self, box: Box, dt: float, directions: int | None) -> None:
-        if not isinstance(box, Box):
-            raise InputError(f"box must be a Box, not {type(box).__name__}.")
-        self.box, self.dt = box, positive_number(dt, "dt")
+        self.box, self.dt = Box.require(box), positive_number(dt, "dt")
         self.velocities = Velocities(dimension=box.dimension, directions=directions)
         self._derivative = np.array([box.derivative, box.derivative.T])
 

@@ -55,7 +55,8 @@ class LinearKernelPrior(KernelPrior):
     def __init__(
         self, *, box: Box, rate: ArrayLike, bias: ArrayLike, length: float | None = None
     ) -> None:
-        self.box, self.rate, self.bias = box, _rate_bounds(rate), _bounds(bias, "bias")
+        self.box = Box.require(box)
+        self.rate, self.bias = _rate_bounds(rate), _bounds(bias, "bias")
         self.varies, self.coords = length is not None, {}
         field = box.positions, box.length, length
         parts = {
