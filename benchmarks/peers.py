@@ -12,9 +12,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from dawf.core.environment import ONE_THREAD
+
 SCRIPTS = Path(__file__).resolve().parent / "peer_scripts"
 ENVIRONMENTS = Path(__file__).resolve().parents[1] / ".peers"
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def pin_to_one_core() -> None:

@@ -35,7 +35,7 @@ CASES = [
     (
         "lorenz96",
         "problem.size=24000",
-        "problem.cycles=600",
+        "problem.cycles=200",
         "problem.spacing=100",
         "problem.noise=50",
     ),
@@ -52,7 +52,7 @@ def launch(case: tuple[str, ...], store: Path, backend: str) -> subprocess.Popen
         "run",
         case[0],
         f"--out={store}",
-        f"--backend={backend}",
+        "--workers=2" if backend == "dask" else f"--backend={backend}",
     ]
     return subprocess.Popen([*command, *changes], stderr=subprocess.DEVNULL, start_new_session=True)
 

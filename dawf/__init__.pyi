@@ -1,3 +1,4 @@
+from . import extend as extend
 from . import models as models
 from . import recipes as recipes
 from . import report as report

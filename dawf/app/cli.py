@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that --help is instant."""
 
+import gc
 import json
 import sys
 import warnings
@@ -12,6 +13,7 @@ import typer
 from typer import Argument, Option
 
 from dawf.app import result_commands, shipped
+from dawf.backends import fork_server
 from dawf.core.errors import DawfError, DawfWarning, InputError, Stopped
 
 PipelineName = Annotated[str, Argument(help="A shipped name, a TOML file, or its folder.")]
@@ -76,7 +78,9 @@ def run(
     pipeline: PipelineName,
     out: Out,
     overrides: Overrides = None,
-    backend: Annotated[str, Option(help="serial, dask, mpi, slurm or srun.")] = "dask",
+    backend: Annotated[
+        str, Option(help="serial, dask, mpi, slurm, srun or FILE.py:NAME.")
+    ] = "dask",
     workers: Annotated[
         int | None, Option(help="For dask, by default one a core; or for slurm.")
     ] = None,
@@ -88,6 +92,9 @@ def run(
     overwrite: Overwrite = False,
 ) -> None:
     """Run a pipeline. The same command carries on after an interruption."""
+    if backend == "dask" and not scheduler:
+        fork_server.start("dawf.app.worker_imports")
+
     from dawf.app.launch import connected, launch, on_backend
     from dawf.backends.choice import Srun
 
@@ -145,6 +152,7 @@ app.add_typer(result_commands.app)
 
 def main() -> None:
     warnings.formatwarning = _plain_warning
+    gc.set_threshold(50_000)  # the usual 700 spends a quarter of the imports' time collecting
     try:
         app()
     except DawfError as error:

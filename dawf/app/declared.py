@@ -16,7 +16,6 @@ from dawf.app.places import Places
 from dawf.app.tables import Tables, only, required
 from dawf.core.arrays import finite_array, positive_number
 from dawf.core.errors import InputError, unknown_name
-from dawf.core.model import declares
 from dawf.core.settings import validated
 
 KINDS = ("function", "command", "url")
@@ -74,12 +73,6 @@ class DeclaredProblem:
                 model_noise=_model_noise(tables["model_noise"], list(prior.layout.variables)),
                 data=data,
                 **parts,
-            )
-        if data.regrouped and not declares(model, "rows"):
-            raise InputError(
-                f"The rows of {tables['data']['file']} are not in order of time, place and "
-                "variable, and the model does not take `rows`. In [data], set `sort` to true if "
-                "its output is in that order, or to false if it follows the file."
             )
         if validated(tables["noise"].get("log", False), bool, "noise.log"):
             data = data.logarithm()

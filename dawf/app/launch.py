@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from dawf.app import own_figures
+from dawf.app import own_figures, user_code
 from dawf.app.pipeline import Pipeline
 from dawf.backends.choice import check_backend
 from dawf.core.errors import DawfError, InputError
@@ -17,6 +17,8 @@ from dawf.store.location import beside, check_location
 
 def on_backend(work: Callable[[Any], None], backend: Any, workers: int | None) -> None:
     """`work(backend)`. Under MPI, rank 0 alone does it, and speaks."""
+    if user_code.names_code(backend):
+        backend = user_code.load(backend, Path.cwd())()
     if (backend := check_backend(backend, workers)) != "mpi":
         work(backend)
         return

@@ -33,7 +33,6 @@ from dawf.core.threads import one_thread
 from dawf.studies.points import Points, checked_values
 from dawf.studies.sweep import Sweep
 
-METHODS = ("PCN", "MALA", "MCMC", "SMC", "MAP", "Kalman", "EnKF", "ETKF", "ESMDA")
 MAX_CASES = 100_000
 FAILED_SOLVES = Path("failed-solves")
 
@@ -64,9 +63,13 @@ class Case:
         data = functools.partial(declared_data, tables["data"], places)
         return cls(function, _arguments(function, given, places, "data"), method, data)
 
+    @functools.cached_property
+    def _takes_seed(self) -> bool:
+        return declares(self.function, "seed")
+
     def problem(self, seed: int) -> Any:
         """A function that takes a `seed`, and is given none, gets the run's or the replicate's."""
-        seeded = {"seed": seed} if declares(self.function, "seed") else {}
+        seeded = {"seed": seed} if self._takes_seed else {}
         data = {"data": self.read_data()} if self.read_data else {}
         with one_thread():
             return self.function(**seeded | self.arguments | data)
@@ -217,19 +220,22 @@ def _sweep(tables: Tables, written: dict[str, Any], places: Places) -> tuple[Poi
 
 def _method(table: dict[str, Any], written: dict[str, Any], folder: Path) -> Any:
     name = required(table, "method", "name")
-    built_in = {each.lower(): each for each in METHODS}
-    if user_code.names_code(name):
-        method = user_code.load(name, folder)
-    elif str(name).lower() in built_in:
-        method = getattr(dawf, built_in[name.lower()])
-    else:
-        raise InputError(unknown_name("method", str(name), METHODS))
+    method = user_code.load(name, folder) if user_code.names_code(name) else _built_in(str(name))
     left_out = {"name"}
     if name != written.get("name", name):  # the file's settings for its own method may not suit
         left_out |= written.keys() - {field.name for field in dataclasses.fields(method)}
     fields = {key: value for key, value in table.items() if key not in left_out}
     code = {key: value for key, value in fields.items() if user_code.names_code(value)}
     return method(**fields | {key: user_code.load(value, folder) for key, value in code.items()})
+
+
+def _built_in(name: str) -> Any:
+    """Any public name of dawf's that has a `plan`."""
+    named = (getattr(dawf, each) for each in dir(dawf) if each.lower() == name.lower())
+    if method := next((each for each in named if hasattr(each, "plan")), None):
+        return method
+    methods = [each for each in dir(dawf) if hasattr(getattr(dawf, each), "plan")]
+    raise InputError(unknown_name("method", name, methods))
 
 
 def _arguments(

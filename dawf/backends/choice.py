@@ -52,7 +52,7 @@ def start_backend(
 ) -> Iterator[Backend]:
     """`tasks` is how many workers can be kept busy. They start only once there is work to send."""
     with ExitStack() as stack:
-        if choice in (None, "serial"):
+        if choice in (None, "serial") or (choice == "dask" and not (workers or tasks)):
             backend: Backend = Serial()
         elif isinstance(choice, Backend):
             backend = choice

@@ -7,10 +7,14 @@ import tempfile
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 from unittest import mock
 
 import dask
 from distributed import Client, LocalCluster
+
+from dawf.backends import fork_server
+from dawf.core.environment import ONE_THREAD
 
 LOOPBACK = "127.0.0.1"
 CONFIG = {
@@ -35,9 +39,12 @@ CONFIG = {
 @contextmanager
 def local_client(workers: int, host: str = LOOPBACK, port: int = 0) -> Iterator[Client]:
     """With no workers, it is a scheduler on `host` for those that have its credentials."""
+    method = "forkserver" if fork_server.started else "spawn"
+    # A forked worker would not see what the user's code has set since the server started.
+    inherited: dict[str, Any] = {"env": {**os.environ, **ONE_THREAD}} if fork_server.started else {}
     with (
         tempfile.TemporaryDirectory(prefix="dawf-", ignore_cleanup_errors=True) as scratch,
-        dask.config.set(CONFIG),
+        dask.config.set(CONFIG | {"distributed.worker.multiprocessing-method": method}),
         mock.patch.dict(os.environ),  # Dask sets the variables for its workers in this process too
         _main_module_hidden(),
         LocalCluster(
@@ -51,6 +58,7 @@ def local_client(workers: int, host: str = LOOPBACK, port: int = 0) -> Iterator[
             scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0", "dashboard": False},
             local_directory=scratch,
             silence_logs=logging.CRITICAL,
+            **inherited,
         ) as cluster,
         Client(cluster, set_as_default=False, direct_to_workers=True) as client,
     ):

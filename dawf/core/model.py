@@ -146,6 +146,8 @@ class Model:
         self.unpack, self.pack = unpack, pack
         self.batch_size: int | None = getattr(function, "batch_size", None)
         self.stochastic = declares(function, "rng")
+        self.matrix: Any = None
+        """Set if the function only multiplies by it."""
         self._reaped, self._usual_gaps = _reaped(), 1.0
 
     def solve(self, inputs: Array, generators: Generators, *args: Any) -> Solves:

@@ -1,9 +1,11 @@
 """What the runner, the methods, the backends and the store know of one another."""
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
@@ -180,13 +182,13 @@ class Plan(ABC):
     extensible: tuple[str, ...] = ()
     """The settings that only say where to stop."""
     stages: list[Stage]
-    series: dict[str, Series]
-    constants: Tables
+    series: Mapping[str, Series] = MappingProxyType({})
+    constants: Mapping[str, xr.Dataset] = MappingProxyType({})
     """Groups that are known from the start."""
-    memory: int
+    memory = 0
     """Roughly the bytes of one state."""
-    tasks: int
-    """How many workers can be kept busy."""
+    tasks = sys.maxsize
+    """How many workers can be kept busy. With 0, this process alone would be quicker."""
     open_ended = False
     """Whether the number of steps is only a distant limit, and says nothing of the time left."""
     resident = False
@@ -233,17 +235,21 @@ class Plan(ABC):
         """Whether to stop here, before the last step. It is asked at the end of each stage."""
         return False
 
-    @abstractmethod
     def longest_round(self, size: int) -> int:
         """How many steps give about `size` bytes of records."""
+        return size
 
-    @abstractmethod
     def tables(self, state: State) -> Tables:
         """The groups that sum up the run so far."""
+        return {}
 
-    @abstractmethod
     def health(self, state: State) -> dict[str, Any]:
         """A few numbers for a glance at a running job. One of them is `solves`."""
+        return {"solves": int(state["solves"])}
+
+    def review(self, tables: Tables) -> list[str]:
+        """The problem's own warnings about the finished tables."""
+        return []
 
     @abstractmethod
     def conclude(

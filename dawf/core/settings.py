@@ -31,7 +31,7 @@ CONFIG = pydantic.ConfigDict(arbitrary_types_allowed=True)
 
 def check_keywords(function: Callable[..., Any], given: Collection[str], owner: str) -> None:
     """Refuse a keyword that `function` does not take, and name one that it lacks."""
-    parameters = inspect.signature(function).parameters.values()
+    parameters = _signature(function).parameters.values()
     named = {
         each.name: each.default is each.empty
         for each in parameters
@@ -43,6 +43,15 @@ def check_keywords(function: Callable[..., Any], given: Collection[str], owner: 
                 raise InputError(unknown_name(f"{owner} setting", name, named))
     if missing := [name for name, needed in named.items() if needed and name not in given]:
         raise InputError(f"{owner} needs {' and '.join(f'`{name}`' for name in missing)}.")
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    """That of dawf's own constructors is kept, since a model may call one in every solve."""
+    own = inspect.isfunction(function) and str(function.__module__).startswith("dawf.")
+    return (_kept_signature if own else inspect.signature)(function)
+
+
+_kept_signature = functools.lru_cache(128)(inspect.signature)
 
 
 def keywords(init: Callable[P, None]) -> Callable[P, None]:

@@ -117,7 +117,9 @@ class Dynamics:
             product = batched(functools.partial(_pick, matrix.indices), size=MATRIX_BATCH)
         else:
             product = batched(functools.partial(_multiply, matrix), size=MATRIX_BATCH)
-        return Model(product, role, np.asarray, Variable(matrix.shape[:1]))
+        model = Model(product, role, np.asarray, Variable(matrix.shape[:1]))
+        model.matrix = matrix
+        return model
 
 
 def _pick(cells: Array, states: Array, *times: float) -> Array:

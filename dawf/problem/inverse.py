@@ -52,7 +52,8 @@ class InverseProblem:
     `units` gives each one's unit. `constants` are stored with the result.
     `reference` speeds up the samplers, and so does a `surrogate`: a cheap stand-in for the
     function, whose errors they correct.
-    `sensors` gives the data's positions and `type`, for localisation.
+    `sensors` gives the data's positions and `type`, for localisation. `review` gets the posterior
+    means, and may return a warning.
     """
 
     @keywords
@@ -67,12 +68,13 @@ class InverseProblem:
         reference: Reference | None = None,
         surrogate: Callable[..., Any] | None = None,
         sensors: Mapping[str, Any] | None = None,
+        review: Callable[[Any], str | None] | None = None,
         dims: Mapping[str, Sequence[str]] | None = None,
         coords: Mapping[str, Any] | None = None,
         units: Mapping[str, str] | None = None,
         constants: Mapping[str, Any] | None = None,
     ) -> None:
-        self.prior = as_prior(prior, "u")
+        self.prior, self.review = as_prior(prior, "u"), review
         self.labels, self.sensors = Labels(dims, coords, units), dict(sensors or {})
         self.parameters = self.labels.apply(self.prior.layout.variables)
         self.constants = {"constant_data": constant_table(constants)} if constants else {}

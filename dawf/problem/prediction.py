@@ -35,6 +35,12 @@ def predicting(
         )
     rows = None
     if data and values is not None:
+        if data.regrouped and not declares(function, "rows"):
+            raise InputError(
+                "The data's rows are not in order of time, place and variable, and the model does "
+                "not take `rows`. Where the data are read, set `sort` to true if its output is in "
+                "that order, or to false if it follows the file."
+            )
         rows = {str(name): _read_only(column) for name, column in data.rows.items()}
     arranged = Arranged(data, rows.get("time") if rows else None)
     if hasattr(function, "finishing"):  # an outside model, which keeps the files of a bad solve

@@ -90,13 +90,13 @@ class Loop:
         plan, writer, state = self.plan, self.writer, self.state
         with self.signals.interruptible():
             verdict = plan.conclude(writer.groups(), state, self.backend, writer.append)
-        commit = self._record(self.step, state)
+        commit, tables = self._record(self.step, state), plan.tables(state) | verdict.tables
         attrs = commit.attrs | {
             "summary": verdict.summary,
-            "warnings": verdict.warnings,
+            "warnings": verdict.warnings + plan.review(tables),
             "reproducible": verdict.reproducible,
         }
-        writer.finish(replace(commit, attrs=attrs), plan.tables(state) | verdict.tables)
+        writer.finish(replace(commit, attrs=attrs), tables)
 
     def _so_far(self, writing: Future[None] | None) -> Tables:
         if writing:

@@ -12,6 +12,7 @@ from dawf.store.status import clock, stage_at
 
 FIRST_LINE_GAP = 5.0  # seconds
 LONGEST_LINE_GAP = 300.0
+SMOOTHED_ROUNDS = 16
 
 
 class Display:
@@ -31,6 +32,7 @@ class Display:
         )
         self.task = self.bar.add_task("starting", total=self.steps, completed=step, left="")
         self.began, self.next_line, self.stage, self.rounds = time.monotonic(), 0.0, "", 0
+        self.pace = 0.0
 
     def __enter__(self) -> "Display":
         self.bar.start()
@@ -49,7 +51,8 @@ class Display:
         self.rounds += 1
         # The first rounds are short, and may include compilation.
         known = self.rounds > 2 and step < self.steps
-        left = f"{clock((self.steps - step) * seconds_per_step)} left" if known else ""
+        self.pace += (seconds_per_step - self.pace) / min(max(1, self.rounds - 2), SMOOTHED_ROUNDS)
+        left = f"{clock((self.steps - step) * self.pace)} left" if known else ""
         if health:
             left = ", ".join(
                 f"{name.replace('_', ' ')} {value:,.6g}" for name, value in health.items()

@@ -112,7 +112,7 @@ class StoreWriter:
         labels = {
             group: each.template.drop_vars(each.growing) for group, each in self.series.items()
         }
-        return self.constants | labels
+        return {**self.constants, **labels}
 
     def _rehearse(self) -> None:
         """Find out what cannot be stored before an old run is removed to make way for it."""

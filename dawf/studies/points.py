@@ -1,5 +1,6 @@
 """The points of a sweep, and running one."""
 
+import functools
 import math
 import time
 import traceback
@@ -8,7 +9,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
-import xarray as xr
 
 from dawf.backends.serial import Serial
 from dawf.core.arrays import Array
@@ -19,13 +19,14 @@ from dawf.core.randomness import Purpose, generator
 from dawf.core.settings import check_keywords
 from dawf.core.variables import check_name
 from dawf.runner.run import ENCLOSING
+from dawf.studies.point_results import flattened
 
 MAX_POINTS = 10**7
-MAX_VALUES = 10**6  # in one point's result
 
 
 class Outcome(NamedTuple):
-    table: xr.Dataset
+    layout: str
+    values: Array
     warnings: list[str]
     seconds: float
 
@@ -65,7 +66,7 @@ class Points:
     def evaluate(self, task: tuple[int, int], backend: Backend | None = None) -> Outcome:
         """`task` is the point's index and the sweep's seed."""
         index, sweep_seed = task
-        seed = int(generator(sweep_seed, Purpose.REPLICATE, index // self.size).integers(2**32))
+        seed = _replicate_seed(sweep_seed, index // self.size)
         offered = {"seed": seed, "backend": (backend := backend or Serial())}
         began, token = time.perf_counter(), ENCLOSING.set(backend)
         try:
@@ -83,7 +84,12 @@ class Points:
         finally:
             ENCLOSING.reset(token)
         messages = [str(each.message) for each in caught if each.category is DawfWarning]
-        return Outcome(_as_table(result), messages, time.perf_counter() - began)
+        return Outcome(*flattened(result), messages, time.perf_counter() - began)
+
+
+@functools.lru_cache(maxsize=4)
+def _replicate_seed(sweep_seed: int, replicate: int) -> int:
+    return int(generator(sweep_seed, Purpose.REPLICATE, replicate).integers(2**32))
 
 
 def checked_values(name: str, given: Any) -> list[Any]:
@@ -116,20 +122,3 @@ def _is_number(value: Any) -> bool:
 
 def _label(value: Any) -> str:
     return getattr(value, "__name__", None) or str(value)
-
-
-def _as_table(result: Any) -> xr.Dataset:
-    if isinstance(result, xr.DataTree):
-        result = result.to_dataset()
-    if not isinstance(result, Mapping) or not result:
-        raise InputError(f"A sweep's function must return a Dataset or a mapping, not {result!r}.")
-    try:
-        table = result if isinstance(result, xr.Dataset) else xr.Dataset(result)
-    except ValueError as error:
-        raise InputError(f"A point's arrays need named dimensions: {error}") from None
-    if sum(each.size for each in table.data_vars.values()) > MAX_VALUES:
-        raise InputError(f"A point may return at most {MAX_VALUES:,} values. Sum them up first.")
-    for name, each in table.data_vars.items():
-        if each.dtype.kind not in "biuf":
-            raise InputError(f"A point's {check_name(name)!r} must be numbers, not {each.dtype}.")
-    return table.drop_vars([name for name, each in table.coords.items() if not each.ndim]).compute()

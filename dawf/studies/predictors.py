@@ -19,6 +19,7 @@ from dawf.problem.filtering import FilteringProblem
 from dawf.problem.inverse import InverseProblem
 from dawf.studies.draws import Draws
 
+MAX_TIMES = 10**6
 Predictor = tuple[Draws, Model, Layout]
 Predict = Callable[..., Any] | None
 
@@ -139,6 +140,8 @@ def _march(
 
 
 def _checked(times: Any, clock: Clock) -> Array:
+    if np.size(times) > MAX_TIMES:
+        raise InputError(f"A forecast can have at most {MAX_TIMES:,} times.")
     when = np.atleast_1d(finite_array(clock.numbers(times, "`times`"), "`times`"))
     if when.ndim > 1 or not when.size or (np.diff(when) <= 0).any():
         raise InputError(f"`times` must be a list of increasing times, not {times!r}.")

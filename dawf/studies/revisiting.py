@@ -10,7 +10,7 @@ import numpy as np
 
 from dawf.core.arrays import Array, same
 from dawf.core.model import Model, Solves
-from dawf.core.protocols import Backend, Plan, Records, Stage, State, Tables
+from dawf.core.protocols import Backend, Plan, Records, Stage, State
 from dawf.core.randomness import Purpose, generator
 from dawf.core.spread import Spread
 from dawf.studies.draws import Draws
@@ -26,7 +26,7 @@ class Revisiting(Plan):
             Stage(stage, math.ceil(draws.rows / size))
             for (draws, _), size in zip(visits, self.sizes, strict=True)
         ]
-        self.series, self.constants, self.tasks = {}, {}, self.steps
+        self.tasks = self.steps
         self._seconds = []
         self.first: list[Solves] = []
         """The solves at the first draw of each visit."""
@@ -70,12 +70,6 @@ class Revisiting(Plan):
 
     def longest_round(self, size: int) -> int:
         return max(1, size // (max(self.sizes) * self._row_bytes))
-
-    def tables(self, state: State) -> Tables:
-        return {}
-
-    def health(self, state: State) -> dict[str, Any]:
-        return {"solves": int(state["solves"])}
 
     def _generators(self, visit: int, first_row: int) -> Any:
         return lambda row: generator(self.seed, Purpose.MODEL, visit, first_row + row)

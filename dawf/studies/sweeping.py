@@ -1,19 +1,17 @@
 """A sweep as a plan: each step is one more finished point, whichever that is."""
 
 import itertools
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from dawf.core.arrays import Array, same
 from dawf.core.errors import InputError
 from dawf.core.memory import require_memory
 from dawf.core.model import MESSAGE_LENGTH
 from dawf.core.protocols import Backend, Plan, Records, Stage, State, Tables, Verdict
-from dawf.core.variables import Layout, Variable, plain_coords
+from dawf.studies.point_results import layout_of
 from dawf.studies.points import MAX_POINTS, Outcome, Points
 from dawf.studies.study_rates import add_rates, check_axis, rate_axis
 
@@ -32,7 +30,7 @@ class Sweeping(Plan):
         self.settings |= {"order": list(grid)} | {
             f"grid.{name}": each for name, each in grid.items()
         }
-        self.stages, self.series, self.constants = [Stage("sweeping", self.tasks)], {}, {}
+        self.stages = [Stage("sweeping", self.tasks)]
         self.memory, self.tasks = 100 * self.tasks, MAX_POINTS  # a point may use many workers
         self._outcomes: Iterator[tuple[int, Outcome]] | None = None
 
@@ -46,9 +44,10 @@ class Sweeping(Plan):
         for index in (
             state["quickest"][np.isfinite(state["quickest"][:, 1]), 0].astype(int).tolist()
         ):
-            table = self.points.evaluate((index, self.seed)).table
-            unchanged = _describe(table) == state["layout"].item()
-            if not (unchanged and same(state["values"][index][None], _flatten(table)[None])):
+            layout, values, *_ = self.points.evaluate((index, self.seed))
+            if layout != state["layout"].item() or not same(
+                state["values"][index][None], values[None]
+            ):
                 return [f"the result at {self.points.name(index)}"]
         return []
 
@@ -84,7 +83,7 @@ class Sweeping(Plan):
         return state, {}
 
     def longest_round(self, size: int) -> int:
-        return 1 + self.steps // 1000
+        return 1 + self.steps // 200
 
     def tables(self, state: State) -> Tables:
         if not state["done"].any():
@@ -95,7 +94,7 @@ class Sweeping(Plan):
             return np.moveaxis(rows.reshape(*shape, *rows.shape[1:]), 0, len(dims) - 1)
 
         values = np.where(state["done"][:, None], state["values"], np.nan)
-        study = _layout(state["layout"].item()).dataset(arranged(values), dims)
+        study = layout_of(state["layout"].item()).dataset(arranged(values), dims)
         study["warnings"] = dims, arranged(state["warned"])
         study = study.assign_coords(self.points.coords | {"replicate": np.arange(shape[0])})
         return {"study": study if self.replicates else study.isel(replicate=0, drop=True)}
@@ -126,9 +125,9 @@ class Sweeping(Plan):
         return ((pending[place], outcome) for place, outcome in finished)
 
     def _enter(self, state: State, index: int, outcome: Outcome) -> None:
-        layout, values = _describe(outcome.table), _flatten(outcome.table)
+        layout, values = outcome.layout, outcome.values
         if not state["layout"].item():
-            table = outcome.table
+            table = layout_of(layout).dataset(values)
             if taken := {*table.variables, *table.dims} & {
                 *self.points.grid,
                 "replicate",
@@ -146,7 +145,8 @@ class Sweeping(Plan):
         if layout != state["layout"].item():
             raise InputError(
                 "Every point must return the same variables, shapes and coordinates, but "
-                f"{self.points.name(index)} differs from the others:\n{outcome.table}"
+                f"{self.points.name(index)} differs from the others:\n"
+                f"{layout_of(layout).dataset(values)}"
             )
         if outcome.warnings and not state["warned"][:index].any():
             state["first_warning"] = np.array(outcome.warnings[0][:MESSAGE_LENGTH])
@@ -155,35 +155,3 @@ class Sweeping(Plan):
         quickest = state["quickest"][2 * (index % self.points.size) // self.points.size]
         if outcome.seconds < quickest[1]:
             quickest[:] = index, outcome.seconds
-
-
-def _flatten(table: xr.Dataset) -> Array:
-    return np.concatenate(
-        [table.variables[name].values for name in table.data_vars], None, dtype=float
-    )
-
-
-def _describe(table: xr.Dataset) -> str:
-    """The shapes and labels of a point's result, as text that a checkpoint can hold."""
-    variables = table.variables
-    shapes = {name: (variables[name].shape, variables[name].dims) for name in table.data_vars}
-    coords = {
-        name: (each.dims, each.values.tolist(), each.dtype.str)
-        for name, each in plain_coords(table).items()
-    }
-    return json.dumps([shapes, coords], default=str)
-
-
-def _layout(description: str) -> Layout:
-    shapes, texts = json.loads(description)
-    coords = {name: (dims, np.array(each, kind)) for name, (dims, each, kind) in texts.items()}
-    return Layout(
-        {
-            name: Variable(
-                tuple(shape),
-                tuple(dims),
-                {label: each for label, each in coords.items() if set(each[0]) <= set(dims)},
-            )
-            for name, (shape, dims) in shapes.items()
-        }
-    )

@@ -9,10 +9,10 @@ SEEN = {"x": slice(-3.8, 3.8), "y": slice(-3.8, 3.8)}  # few cells get further
 
 
 def draw(result: xr.DataTree) -> dict[str, Figure]:
-    truth, mean, variance = (
-        result[group].to_dataset().sel(SEEN)
-        for group in ("constant_data", "posterior_mean", "posterior_variance")
-    )
+    mean, variance = (result[f"posterior_{n}"].to_dataset().sel(SEEN) for n in ("mean", "variance"))
+    if "constant_data" not in result:  # your own measurements: the report shows the kernel's fields
+        return {"densities": densities(mean["density"], result["observed_data"]["data"])}
+    truth = result["constant_data"].to_dataset().sel(SEEN)
     return {
         "densities": densities(mean["density"], result["observed_data"]["data"]),
         "kernel": kernel(truth, mean, np.sqrt(variance)),
@@ -21,6 +21,7 @@ def draw(result: xr.DataTree) -> dict[str, Figure]:
 
 
 def densities(fitted: xr.DataArray, data: xr.DataArray) -> Figure:
+    fitted = fitted.thin(time=-(-fitted.sizes["time"] // 4))
     figure = Figure(figsize=(10, 6.9), layout="constrained")
     axes = figure.subplots(*fitted.shape[:2], sharex=True, sharey=True, squeeze=False)
     colours = {"cmap": "viridis", "vmin": 0, "vmax": float(fitted.max())}

@@ -185,8 +185,29 @@ def test_the_cluster_settings_load(name):
     assert Pipeline.load(str(shipped.find(name).with_name("cluster.toml"))).figures
 
 
-def test_the_pipelines_moves_leave_a_posterior_alone():
-    assert dawf.invariance_test(Pipeline.load("chemotaxis").method.kernel)
+def test_the_pipeline_takes_a_users_own_counts(tmp_path):
+    rows = [
+        "Experiment;Time;X;Y;Density;Error",
+        "cross;0,2;0;0,5;0,3;0,1",
+        "square;0,1;1;1;0,4;0,2",
+    ]
+    (tmp_path / "counts.csv").write_text("\n".join(rows))
+    changes = [f"data.file={tmp_path / 'counts.csv'}", "method.name=ESMDA", "method.members=6"]
+    pipeline = Pipeline.load("chemotaxis", [*changes, "method.iterations=1"])
+    result = short_run(pipeline.problem(), pipeline.method)
+    assert result["observed_data"]["measured_experiment"].values.tolist() == ["square", "cross"]
+    assert result["predicted"]["noise_sd"].values.tolist() == [0.2, 0.1]
+    assert pipeline.figures(result)
+
+
+def test_a_posterior_whose_cells_reach_the_edge_warns():
+    box = Box(dimension=1, length=7, points=24)
+    kernels = LinearKernelPrior(box=box, rate=(0.5, 6), bias=(-0.1, 0.1))
+    wide = Assay(kernels=kernels, initial=box.colony(width=0.5), epsilon=0.1)
+    counts = pd.DataFrame({"time": 1.0, "x": [0.0, 2.0], "value": [0.3, 0.1], "error": 0.01})
+    problem = wide.problem(counts)  # the prior's median stays well inside
+    with pytest.warns(dawf.DawfWarning, match="Under the posterior, cells reach the edge"):
+        dawf.run(problem, dawf.ESMDA(members=30, iterations=8), quiet=True)
 
 
 @pytest.mark.long

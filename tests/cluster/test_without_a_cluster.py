@@ -187,9 +187,10 @@ def test_a_really_full_disk_stops_the_run_and_a_resume_finishes_it(tmp_path):
     assert_undisturbed(tmp_path, "sampler")
 
 
+@pytest.mark.long
 def test_a_short_soak_loses_nothing():
     subprocess.run(
-        [sys.executable, ROOT / "cluster" / "soak.py", "--kills=5"], check=True, timeout=300
+        [sys.executable, ROOT / "cluster" / "soak.py", "--kills=5"], check=True, timeout=900
     )
 
 

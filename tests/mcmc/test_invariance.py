@@ -3,7 +3,7 @@ import pytest
 from helpers import Linear
 
 import dawf
-from dawf.methods.mcmc.kernels import pcn_step, student_step, walk_step
+from dawf.methods.mcmc.kernels import leaping_step, pcn_step, student_step, walk_step
 
 
 def pcn_with(shrink=lambda step: np.sqrt(1 - step**2), log_ratio=lambda drop: drop):
@@ -35,6 +35,11 @@ def test_right_kernels_keep_their_targets(kernel, step):
 )
 def test_wrong_kernels_fail(kernel):
     assert not dawf.invariance_test(kernel)
+
+
+def test_leaps_keep_their_targets(monkeypatch):
+    monkeypatch.setattr("dawf.methods.mcmc.kernels.LEAP_SHARE", 0.7)
+    assert dawf.invariance_test(leaping_step)
 
 
 def test_a_users_own_problem_and_draws_can_be_the_case():

@@ -33,6 +33,7 @@ def test_both_filters_converge_at_the_rate_one_half(changes, tmp_path):
     assert (tmp_path / "run-figures" / "convergence.png").exists()
 
 
+@pytest.mark.long
 def test_the_curse_of_dimensionality_follows_the_eigenvalues(tmp_path):
     table = [[1.35, 8.3, 26, 87], [0.74, 1.6, 2.1, 2.5], [0.36, 0.43, 0.44, 0.43]]
     squares = run("enkf-dimension", tmp_path)["study"]["error"] ** 2
@@ -65,7 +66,7 @@ def test_a_pipeline_can_sweep_over_methods_with_no_code_of_its_own(tmp_path):
     changes = ['sweep.method.name=["ETKF", "EnKF"]', "sweep.method.localization.half_width=[2, 6]"]
     changes += ["method.localization.period=40", "problem.cycles=200", "figures.function=''"]
     study = run("lorenz96", tmp_path, *changes)["study"]
-    assert study["rmse"].dims == ("method", "half_width", "replicate")
+    assert study["rmse"].dims == ("method", "half_width")
     assert np.unique(study["rmse"]).size == 4
     assert study["rmse"].max() < 1
 

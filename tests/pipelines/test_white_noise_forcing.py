@@ -103,6 +103,7 @@ def test_plain_and_informed_pcn_mala_and_smc_agree_on_the_nonlinear_problem():
         assert (np.abs(first - second) < SIGMAS * np.hypot(a, b)).all()
 
 
+@pytest.mark.long
 def test_the_acceptance_rate_of_plain_pcn_does_not_fall_as_the_mesh_is_refined():
     method = dawf.PCN(chains=2, draws=1500, thin=1, warmup=2500, step=0.07, reference="prior")
     rates = []

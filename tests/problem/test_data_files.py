@@ -252,3 +252,11 @@ def test_a_million_rows_load(tmp_path):
     found = dawf.read_data(tmp_path / "a.csv").table
     assert (found["time"] == times).all()
     assert (found["value"] == values).all()
+
+
+def test_a_formula_that_was_never_worked_out_is_not_a_missing_value(tmp_path):
+    pd.DataFrame({"time": [1, 2, 3], "value": [1.5, "=B2*2", 4]}).to_excel(
+        tmp_path / "a.xlsx", index=False
+    )
+    with pytest.raises(dawf.InputError, match="formula in cell B3"):
+        dawf.read_data(tmp_path / "a.xlsx")

@@ -30,7 +30,7 @@ def as_a_table(u):
 @pytest.mark.parametrize("forward", [by_name, as_a_table])
 @pytest.mark.parametrize("table", [WIDE, LONG], ids=["wide", "long"])
 def test_predictions_meet_their_data_by_name_and_time_with_the_errors_as_noise(table, forward):
-    data = dawf.read_data(table, time_unit="hours")
+    data = dawf.read_data(table, time_unit="hours", sort=True)
     problem = dawf.InverseProblem(prior=UNIT, forward=forward, data=data)
     likelihood = stats.norm.logpdf([1, 2, 4], 0.1 * HOURS, [1, 2, 3]).sum()
     likelihood += stats.norm.logpdf([0, 1], 0.1, 0.5).sum()

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -13,6 +14,7 @@ import dawf
 from dawf.app.pipeline import Pipeline
 from dawf.backends.dask import Dask
 from dawf.backends.local_cluster import local_client
+from dawf.backends.shipping import pack, unpack
 from dawf.core.errors import Lost
 
 METHOD = dawf.PCN(chains=3, draws=20, thin=2, warmup=60, temperatures=3, ladder_from="reference")
@@ -116,3 +118,13 @@ def test_a_worker_that_dies_between_a_result_and_its_collection_is_missed():
     with local_client(1) as client:
         blocks = Dask(lambda: client).hold("nothing")
         ThreadPoolExecutor(1).submit(attempt).result(timeout=60)
+
+
+def test_jaxs_precision_reaches_the_workers_before_the_model(monkeypatch):
+    told = []
+    jax = SimpleNamespace(
+        config=SimpleNamespace(jax_enable_x64=True, update=lambda *a: told.append(a))
+    )
+    monkeypatch.setitem(sys.modules, "jax", jax)
+    assert unpack(pack("the model")) == "the model"
+    assert told == [("jax_enable_x64", True)]

@@ -2,7 +2,7 @@
 same data with inflated noise."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from dawf.core.errors import InputError
 from dawf.core.failures import failure_tables
 from dawf.core.model import Model
 from dawf.core.protocols import Backend, Block, Records, Series, Stage, State, Tables, Verdict
-from dawf.core.settings import describe
+from dawf.methods.inverse_plan import InversePlan
 from dawf.methods.kalman import by_columns, by_members
 from dawf.methods.kalman.assessment import report_solves
 from dawf.methods.kalman.blocks import Cuts
@@ -21,11 +21,10 @@ from dawf.methods.kalman.cycle import Cycle
 from dawf.methods.kalman.draws import MemberDraws
 from dawf.methods.kalman.ensemble import Setup
 from dawf.methods.kalman.resident import EnsemblePlan
-from dawf.methods.summaries import fit_table, prior_quantiles
+from dawf.methods.summaries import fit_table
 from dawf.problem.inverse import InverseProblem
 from dawf.problem.observations import ONCE, ArrayObservations
 from dawf.problem.priors.base import Prior
-from dawf.problem.probe import Probe
 from dawf.stats.moments import Moments
 
 if TYPE_CHECKING:
@@ -35,19 +34,14 @@ POOR_FIT = 3.0
 CAVEAT = "ES-MDA is exact only for linear Gaussian problems, as the members grow in number"
 
 
-class Smoothing(EnsemblePlan):
+class Smoothing(EnsemblePlan, InversePlan):
     extensible = ("max_failed",)
 
     def __init__(self, method: "ESMDA", problem: InverseProblem, seed: int) -> None:
         InverseProblem.require(problem, "ESMDA")
         if problem.data is None or problem.noise is None or problem.noise.sd_name:
             raise InputError("ESMDA needs `forward`, `data` and noise of a known level. Use PCN.")
-        self.problem, self.count, prior, layout = (
-            problem,
-            method.members,
-            problem.prior,
-            problem.parameters,
-        )
+        self.count, prior, layout = method.members, problem.prior, problem.parameters
         data = problem.constants["observed_data"]["data"].expand_dims(ONCE)
         observations = ArrayObservations(data, None, 0, problem.noise, problem.sensors)
         self.seen, self.weights = observations.at(0), method.weights()
@@ -57,7 +51,7 @@ class Smoothing(EnsemblePlan):
             self.count, layout.size, data.size, method.rotate
         )
 
-        self.probe = Probe(problem, seed)
+        InversePlan.__init__(self, method, problem, seed)
         # Members are the Gaussian variables behind the parameters, so bounds hold anyway.
         forward = Model(
             problem.model.function,
@@ -79,8 +73,7 @@ class Smoothing(EnsemblePlan):
             update=method.update(),
         )
         super().__init__(setup, {"forward": self.probe.seconds}, method.max_failed)
-        self.settings, self.stages = describe(method), [Stage("iterating", len(self.weights))]
-        self.constants, stored = problem.constants | prior_quantiles(problem), self.probe.stored
+        self.stages, stored = [Stage("iterating", len(self.weights))], self.probe.stored
         fit = xr.Dataset({"chi_squared": ("iteration", np.empty(0))}, {"iteration": np.arange(0)})
         self.series = {
             "posterior": Series.of_draws(stored, 1, self.count),
@@ -89,12 +82,6 @@ class Smoothing(EnsemblePlan):
 
     def populate(self) -> Array:
         return self.ensemble.draw(self.problem.prior.size, self.problem.prior.latent)
-
-    def fingerprint(self) -> State:
-        return self.probe.fingerprint()
-
-    def differences(self, fingerprint: Mapping[str, Array], state: State) -> list[str]:
-        return self.probe.differences(fingerprint, self.fingerprint())
 
     @np.errstate(all="ignore")
     def advance(
@@ -114,9 +101,6 @@ class Smoothing(EnsemblePlan):
                 by_columns.assimilate(self.ensemble, cycle, self.sensors)
         records = {"fit/chi_squared": np.array(fits), "fit/iteration": np.arange(start, stop)}
         return self.with_members(state), records
-
-    def longest_round(self, size: int) -> int:
-        return size
 
     def tables(self, state: State) -> Tables:
         def label(latent: Array, dims: tuple[str]) -> xr.Dataset:

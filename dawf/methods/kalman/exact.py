@@ -1,5 +1,6 @@
 """The Kalman filter and its smoothers, exact for linear Gaussian problems."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -25,6 +26,7 @@ from dawf.stats.scores import gaussian_sums
 if TYPE_CHECKING:
     from dawf.methods.kalman.methods import Kalman
 
+READ_VALUES = 2**20
 USE_ENSEMBLE = "Use ETKF or EnKF."
 
 
@@ -86,6 +88,10 @@ class ExactFilter:
             lagged = np.concatenate([[[mean, cov.diagonal()]], lagged[: self.lag - 1]])
             cross = np.concatenate([[cov], cross[: self.lag - 1]])
         mean, cov, matrix = self.predict(mean, cov, self.problem.interval(cycle.step))
+        if not np.isfinite(cov).all():
+            raise ModelError(
+                f"The covariance overflowed at step {cycle.step + 1}: the model is unstable."
+            )
         cross = cross @ matrix.T
         rows, gain = np.zeros((2 * len(Row), len(mean))), None
         rows[Row.FORECAST :][:2] = mean, cov.diagonal()
@@ -98,7 +104,9 @@ class ExactFilter:
         if cycle.has_data and (seen := cycle.screened(predicted, None)).present.size:
             observe, innovation = seen.whiten(observe.T).T, seen.whiten(seen.values - predicted[0])
             factor = scipy.linalg.cho_factor(observe @ cov @ observe.T + np.eye(len(innovation)))
-            pull = scipy.linalg.cho_solve(factor, observe)
+            both = np.column_stack([observe, innovation])
+            solved = scipy.linalg.cho_solve(factor, both, check_finite=False)
+            pull = solved[:, :-1]
             gain = pull @ cov
             shift, loss = (
                 cross @ (innovation @ pull),
@@ -112,7 +120,7 @@ class ExactFilter:
                 kept @ cov @ kept.T + gain.T @ gain,
                 cross @ kept.T,
             )
-            misfit = innovation @ scipy.linalg.cho_solve(factor, innovation) / 2
+            misfit = innovation @ solved[:, -1] / 2
             volume = np.log(np.sqrt(2 * np.pi) * factor[0].diagonal()).sum() + seen.log_volume
             state["log_likelihood"] = state["log_likelihood"] - misfit - volume
 
@@ -169,9 +177,6 @@ class ExactFiltering(Plan):
     def longest_round(self, size: int) -> int:
         return size // self.output.cycle_bytes
 
-    def tables(self, state: State) -> Tables:
-        return {}
-
     def health(self, state: State) -> dict[str, Any]:
         return {"solves": int(state["steps"]) * (self.problem.space.size + 3)}
 
@@ -202,10 +207,10 @@ class ExactFiltering(Plan):
         """Rauch, Tung and Striebel's pass."""
         space, moments = self.problem.space, [[mean, cov.diagonal()]]
         means = self.output.stored_means(result)
+        stored, rows = result["analysis"]["covariance"].variable, 1 + READ_VALUES // cov.size
+        read = functools.lru_cache(1)(lambda first: stored[first : first + rows].values)
         for step in reversed(range(len(self.problem.times) - 1)):
-            filtered = space.compress(
-                space.compress(result["analysis"]["covariance"].variable[step].values).T
-            )
+            filtered = space.compress(space.compress(read(step - step % rows)[step % rows]).T)
             ahead, spread, matrix = self.filter.predict(
                 means[step], filtered, self.problem.interval(step + 1)
             )
@@ -246,6 +251,10 @@ def _moments(transform: Callable[[Array], Array], size: int, what: str) -> tuple
 
 
 def _linearise(model: Model, mean: Array, cov: Array, args: Any, used: Any) -> tuple[Array, Array]:
+    if model.matrix is not None:
+        matrix = model.matrix.toarray() if hasattr(model.matrix, "toarray") else model.matrix
+        return matrix @ mean, matrix
+
     def solve(states: Array) -> Array:
         solves = model.solve(states, None, *args)
         for failure in solves.errors.values():

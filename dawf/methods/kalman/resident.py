@@ -14,6 +14,10 @@ from dawf.methods.kalman.ensemble import Ensemble, Setup, kept_input_size
 from dawf.methods.kalman.screening import screen
 from dawf.problem.observations import Observed
 
+# Seconds that a cycle spends on a local cluster: in round trips, and in transposing one value.
+TRIPS, MOVING = 0.1, 3e-8
+MOST_KEPT = 2**24  # values
+
 
 class EnsemblePlan(Plan):
     ensemble: Ensemble
@@ -27,7 +31,11 @@ class EnsemblePlan(Plan):
     ) -> None:
         self.setup, self.seconds, self.max_failed = setup, seconds, max_failed
         self.memory, self.tasks = 8 * setup.count * setup.size * setup.slots, setup.count
-        self.resident = not setup.cuts.small
+        self.resident, values = not setup.cuts.small, self.memory // 8
+        solving = setup.count * sum(seconds.values())
+        transposed = self.resident and not setup.geometry and setup.size > setup.count
+        if transposed and values <= MOST_KEPT and solving < TRIPS + values * MOVING:
+            self.tasks = 0
 
     @abstractmethod
     def populate(self) -> Array:

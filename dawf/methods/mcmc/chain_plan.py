@@ -11,18 +11,17 @@ import xarray as xr
 from dawf.core.arrays import Array, same
 from dawf.core.failures import failure_tables
 from dawf.core.lockstep import in_lockstep
-from dawf.core.protocols import Backend, Plan, State, Tables, Verdict
-from dawf.core.settings import describe
+from dawf.core.protocols import Backend, State, Tables, Verdict
 from dawf.core.spread import ROUND_TRIP, Spread
+from dawf.methods.inverse_plan import InversePlan
 from dawf.methods.mcmc import assessment, references
 from dawf.methods.mcmc.frames import Frames
 from dawf.methods.mcmc.invariance import kernel_fingerprint
 from dawf.methods.mcmc.setup import Setup
 from dawf.methods.mcmc.warmup import Schedule
-from dawf.methods.summaries import fit_draws, predicted, prior_quantiles, spread_rows
+from dawf.methods.summaries import fit_draws, predicted, spread_rows
 from dawf.methods.variational.optimum import TEMPER
 from dawf.problem.inverse import InverseProblem
-from dawf.problem.probe import Probe
 
 if TYPE_CHECKING:
     from dawf.methods.mcmc.methods import Moves
@@ -30,9 +29,9 @@ if TYPE_CHECKING:
 FIT = "fit"  # beside the chains' numbers, in the names of a state
 
 
-class ChainPlan(Plan):
+class ChainPlan(InversePlan):
     def __init__(self, method: "Moves", problem: Any, seed: int, rows: int, thin: int = 1) -> None:
-        self.problem = InverseProblem.require(problem, type(method).__name__)
+        InverseProblem.require(problem, type(method).__name__)
         if method.gradients:
             problem.require_derivatives("MALA")
         from_reference = method.ladder_from == "reference"
@@ -40,13 +39,9 @@ class ChainPlan(Plan):
             method.reference, problem, method.small, from_reference
         )
         kernel, size = method.build_kernel(self.reference, problem), problem.prior.size
-        self.settings = describe(method) | {
-            "reference": self.reference,
-            "acceptance": method.target_rate,
-        }
-        self.chains, self.constants = method.chains, problem.constants | prior_quantiles(problem)
-
-        self.probe = Probe(problem, seed)
+        super().__init__(method, problem, seed)
+        self.settings |= {"reference": self.reference, "acceptance": method.target_rate}
+        self.chains = method.chains
         self._seconds, learns = self.probe.seconds, self.reference == "learnt"
         self.tasks = self.chains * (rows if self._seconds * rows > ROUND_TRIP else 1)
         warmup = method.warmup_steps(self.reference, size)
@@ -80,7 +75,7 @@ class ChainPlan(Plan):
         return parts
 
     def differences(self, fingerprint: Mapping[str, Array], state: State) -> list[str]:
-        changed = self.probe.differences(fingerprint, self.fingerprint())
+        changed = super().differences(fingerprint, state)
         if changed or not self.probe.repeats or self.problem.model.stochastic:
             return changed
         # A model can be the same over most of the prior, and differ where the chains are.

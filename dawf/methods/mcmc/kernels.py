@@ -19,6 +19,7 @@ Kernel = Callable[[Chains, Target, Array, Generator], tuple[Chains, Array]]
 DEGREES_OF_FREEDOM = 3
 LOCAL_SHARE = 0.2
 LOCAL_STEP = 0.4
+LEAP_SHARE, LEAP_FREEDOM = 0.05, 10
 
 
 def pcn_step(chains: Chains, target: Target, step: Array, rng: Generator) -> tuple[Chains, Array]:
@@ -46,8 +47,30 @@ def student_step(
     step = step * np.where(local, LOCAL_STEP, 1)[:, None]
     proposal = target.evaluate(_blend(chains.position, noise, step))
     after = np.vecdot(proposal.position, proposal.position)
-    tails = _gaussian_over_student(after, size) - _gaussian_over_student(before, size)
+    tails = _gaussian_over_student(after, size, DEGREES_OF_FREEDOM)
+    tails -= _gaussian_over_student(before, size, DEGREES_OF_FREEDOM)
     accepted = metropolis(chains.potential - proposal.potential + heavy * tails, rng)
+    return chains.replace_where(accepted, proposal), accepted
+
+
+def leaping_step(
+    chains: Chains, target: Target, step: Array, rng: Generator
+) -> tuple[Chains, Array]:
+    """pCN, and now and then an independent draw from a Student-t about the reference.
+
+    Where a misfit levels off, a chain far from the reference would take thousands of steps to
+    walk in.
+    """
+    if rng.random() >= LEAP_SHARE:
+        return pcn_step(chains, target, step, rng)
+    rows, size = chains.position.shape
+    scale = np.sqrt(LEAP_FREEDOM / rng.chisquare(LEAP_FREEDOM, (rows, 1)))
+    proposal = target.evaluate(scale * standard_normal(rng, (rows, size)))
+    after, before = (
+        _gaussian_over_student(np.vecdot(each.position, each.position), size, LEAP_FREEDOM)
+        for each in (proposal, chains)
+    )
+    accepted = metropolis(chains.potential - proposal.potential + after - before, rng)
     return chains.replace_where(accepted, proposal), accepted
 
 
@@ -96,6 +119,6 @@ def _blend(position: Array, noise: Array, step: Array) -> Array:
 
 
 @compiled
-def _gaussian_over_student(squared_norm: Array, size: int) -> Array:
-    student = (DEGREES_OF_FREEDOM + size) * np.log1p(squared_norm / DEGREES_OF_FREEDOM)
+def _gaussian_over_student(squared_norm: Array, size: int, freedom: int) -> Array:
+    student = (freedom + size) * np.log1p(squared_norm / freedom)
     return (student - squared_norm) / 2

@@ -11,7 +11,7 @@ from dawf.core.protocols import Plan
 from dawf.core.settings import Count, Fraction, Natural, Positive, settings
 from dawf.methods.mcmc.delayed import delayed
 from dawf.methods.mcmc.gradient_kernels import mala_step
-from dawf.methods.mcmc.kernels import Kernel, pcn_step, student_step, with_fresh_draws
+from dawf.methods.mcmc.kernels import Kernel, leaping_step, pcn_step, student_step, with_fresh_draws
 from dawf.methods.mcmc.references import FITTED
 from dawf.methods.mcmc.sampling import Sampling
 from dawf.methods.mcmc.smc import Sequential
@@ -20,11 +20,13 @@ from dawf.problem.inverse import InverseProblem
 MAX_CHAINS = 10_000
 MAX_TEMPERATURES = 1_000
 MAX_MOVES = 10_000
+MAX_STEPS = 10**9
 
 # The most unknowns for which to learn a reference. The warm-up grows like their square.
 SMALL, SMALL_FOR_LEAPS = 32, 100
 
 Several = Annotated[Count, pydantic.Field(le=MAX_MOVES)]
+Many = Annotated[Count, pydantic.Field(le=MAX_STEPS)]
 
 
 @settings
@@ -68,7 +70,7 @@ class Moves:
     def bare_kernel(self, reference: str) -> Kernel:
         if self.gradients:
             return functools.partial(mala_step, leapfrog=self.leaps)
-        return student_step if reference == "learnt" else pcn_step
+        return {"learnt": student_step, "ensemble": leaping_step}.get(reference, pcn_step)
 
     def build_kernel(self, reference: str, problem: InverseProblem) -> Kernel:
         kernel = self.bare_kernel(reference)
@@ -87,9 +89,9 @@ class Sampler(Moves):
     With `target_ess` or `target_r_hat`, it stops once they are met, and `draws` is the cap.
     """
 
-    draws: Count = 1000
-    warmup: Natural | None = None
-    thin: Count = 10
+    draws: Many = 1000
+    warmup: Annotated[Natural, pydantic.Field(le=MAX_STEPS)] | None = None
+    thin: Many = 10
     temperatures: Annotated[Count, pydantic.Field(le=MAX_TEMPERATURES)] = 1
     target_ess: Positive | None = None
     target_r_hat: Annotated[float, pydantic.Field(gt=1)] | None = None
@@ -99,13 +101,9 @@ class Sampler(Moves):
             return self.warmup
         if reference == "learnt":
             return max(1000, 1000 * (size + 2) // max(1, 2 * self.leaps))
-        return (
-            200
-            if reference == "laplace" and self.temperatures == 1
-            else 1000
-            if reference in FITTED
-            else 2000
-        )
+        if reference == "laplace" and self.temperatures == 1:
+            return 200
+        return 1000 if reference in FITTED else 2000
 
     def plan(self, problem: Any, seed: int) -> Plan:
         return Sampling(self, problem, seed)
@@ -123,7 +121,7 @@ class MALA(Sampler):
     With `adjusted=False` it is ULA, which never rejects, and is biased.
     """
 
-    thin: Count = 2
+    thin: Many = 2
     leapfrog: Several = 1
     adjusted: bool = True
 

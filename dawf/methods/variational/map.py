@@ -1,19 +1,19 @@
 """The mode of the posterior, and the Laplace approximation about it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
 import pydantic
 import xarray as xr
 
-from dawf.core.arrays import Array
 from dawf.core.normals import standard_normal
 from dawf.core.protocols import Backend, Plan, Records, Series, Stage, State, Tables, Verdict
 from dawf.core.randomness import Purpose, generator
-from dawf.core.settings import Count, Natural, Positive, describe, settings
-from dawf.methods.summaries import predicted, prior_quantiles
+from dawf.core.settings import Count, Natural, Positive, settings
+from dawf.methods.inverse_plan import InversePlan
+from dawf.methods.summaries import predicted
 from dawf.methods.variational.laplace import laplace
 from dawf.methods.variational.low_rank import LowRank
 from dawf.methods.variational.optimum import (
@@ -27,7 +27,6 @@ from dawf.methods.variational.optimum import (
 )
 from dawf.problem.derivative_check import check_derivatives
 from dawf.problem.inverse import InverseProblem
-from dawf.problem.probe import Probe
 from dawf.stats.evidence import evidence_table
 
 GAIN = 1e-9  # in the log density, over three iterations
@@ -46,8 +45,8 @@ class MAP:
     """
 
     starts: Annotated[Count, pydantic.Field(le=10_000)] = STARTS
-    iterations: Count = 2000
-    draws: Natural = 500
+    iterations: Annotated[Count, pydantic.Field(le=10**6)] = 2000
+    draws: Annotated[Natural, pydantic.Field(le=10**9)] = 500
     tolerance: Positive = 0.01
     max_rank: Count = 2000
 
@@ -55,31 +54,16 @@ class MAP:
         return Optimising(self, problem, seed)
 
 
-class Optimising(Plan):
+class Optimising(InversePlan):
     extensible = ("iterations", "draws", "tolerance", "max_rank")
 
     def __init__(self, method: MAP, problem: InverseProblem, seed: int) -> None:
         InverseProblem.require(problem, "MAP").require_derivatives("MAP")
-        self.method, self.problem, self.seed, self.probe = (
-            method,
-            problem,
-            seed,
-            Probe(problem, seed),
-        )
-        self.settings, self.constants, self.tasks = (
-            describe(method),
-            problem.constants | prior_quantiles(problem),
-            max(6, method.starts),
-        )
+        super().__init__(method, problem, seed)
+        self.method, self.tasks = method, max(6, method.starts)
         self.stages = [Stage("descending", 1)] * math.ceil(method.iterations / ITERATIONS)
         self.series = {"posterior": Series.of_draws(problem.parameters, 1, method.draws)}
         self.memory = 8 * problem.prior.size * method.starts
-
-    def fingerprint(self) -> State:
-        return self.probe.fingerprint()
-
-    def differences(self, fingerprint: Mapping[str, Array], state: State) -> list[str]:
-        return self.probe.differences(fingerprint, self.fingerprint())
 
     def start(self, backend: Backend) -> State:
         return _joined([first_guess(self.problem, self.seed, n) for n in range(self.method.starts)])
@@ -95,9 +79,6 @@ class Optimising(Plan):
 
     def longest_round(self, size: int) -> int:
         return 1
-
-    def tables(self, state: State) -> Tables:
-        return {}
 
     def health(self, state: State) -> dict[str, Any]:
         return {"solves": int(state["solves"].sum()), "lowest_cost": float(state["cost"].min())}

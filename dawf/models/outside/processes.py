@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from dawf.core.environment import ONE_THREAD
 from dawf.core.errors import Stopped
 from dawf.models.outside import warden
 
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 LAUNCHER_VARIABLES = ("PMI_", "PMIX_", "OMPI_COMM_WORLD_")  # a solver is no rank of dawf's job
 
 _own = threading.local()

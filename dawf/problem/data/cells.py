@@ -23,6 +23,9 @@ MAX_WORKBOOK_PACKING = 200  # real sheets shrink about 10 times
 MAX_SHEET_ROWS = 2**20  # Excel's own limit
 SAMPLE_ROWS = 200
 SEPARATORS = "\t;|,"  # a comma comes last, since it may also be a decimal mark
+UNSAVED_FORMULA = re.compile(
+    rb'<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f[^<>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>'
+)
 NUMBER_LIKE = re.compile(r"\s*[<>~]? ?[-+−(]?[.,]?\d")
 
 
@@ -98,9 +101,17 @@ def workbook_cells(path: Path, options: Options) -> pd.DataFrame:
         with path.open("rb") as file, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # on styles and extensions that it does not keep
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            rows = _rows(_sheet(book, options.sheet), MAX_SHEET_ROWS + 1)
+            sheet = _sheet(book, options.sheet)
+            rows = _rows(sheet, MAX_SHEET_ROWS + 1)
+            with sheet._get_source() as source:
+                unsaved = UNSAVED_FORMULA.search(source.read())
     except (zipfile.BadZipFile, SyntaxError, KeyError, OSError) as error:
         raise InputError(f"It is not an Excel workbook that can be read: {error}.") from None
+    if unsaved:  # it would pass for a missing value
+        raise InputError(
+            f"The formula in cell {unsaved[1].decode()} has no saved value. Open the workbook in a "
+            "spreadsheet program, and save it."
+        )
     if len(rows) > MAX_SHEET_ROWS:
         raise InputError(f"It is past the limit of {MAX_SHEET_ROWS:,} rows.")
     return pd.DataFrame(dict(enumerate(itertools.zip_longest(*rows))), dtype=object).fillna("")

@@ -11,6 +11,8 @@ from dawf.core.variables import Layout, Variable, check_name
 from dawf.problem.priors.base import ArrayPrior, Prior
 from dawf.problem.priors.marginal import as_prior
 
+MAX_NESTING = 20
+
 
 class Independent(Prior):
     """Named parameters, each a SciPy distribution or a dawf prior. The model gets a mapping.
@@ -23,6 +25,9 @@ class Independent(Prior):
         if not isinstance(parts, Mapping) or not parts:
             raise InputError("Independent takes a mapping from names to priors, with at least one.")
         self.parts = {check_name(name): as_prior(part, name) for name, part in parts.items()}
+        self.depth: int = 1 + max(getattr(part, "depth", 0) for part in self.parts.values())
+        if self.depth > MAX_NESTING:
+            raise InputError(f"Independent priors can be nested at most {MAX_NESTING} deep.")
         variables: dict[str, Variable] = {}
         for name, part in self.parts.items():
             for inner, variable in part.layout.variables.items():

@@ -14,9 +14,10 @@ from dawf.core.model import batched
 from dawf.core.randomness import Purpose, generator
 from dawf.core.settings import keywords
 from dawf.models.chemotaxis import KellerSegel, Kinetic
+from dawf.models.chemotaxis.box import AT_THE_EDGE
 from dawf.problem.inverse import InverseProblem
 from dawf.problem.priors.gaussian import Gaussian
-from dawf.recipes.chemotaxis.measurements import Measurements
+from dawf.recipes.chemotaxis.design import Design
 from dawf.recipes.chemotaxis.priors import KernelPrior
 from dawf.recipes.chemotaxis.surrogate import Surrogate
 
@@ -65,7 +66,7 @@ class Assay:
 
     def problem(
         self,
-        measurements: pd.DataFrame,
+        measurements: Any,
         *,
         model: Model = "kinetic",
         noise: float | None = None,
@@ -78,7 +79,7 @@ class Assay:
         `noise` is the error of the rows that have none. With `surrogate`, samplers screen the
         kinetic model's proposals by Keller–Segel. A known `truth` is stored with the result.
         """
-        rows = Measurements(measurements, self.box, self.experiments)
+        rows = Design(measurements, self.box, self.experiments)
         data, errors = rows.values(), rows.errors(noise)
         solve = self._solver(model, rows.times)
 
@@ -89,7 +90,8 @@ class Assay:
             derived["edge_share"] = self.box.edge_share(density).max(axis=(1, 2))
             return rows.predict(density), derived | ({"density": density} if keep_density else {})
 
-        # A stray proposal may reach the edge and do no harm, so only a typical kernel is checked.
+        # A stray proposal may reach the edge and do no harm, so a typical kernel is checked now,
+        # and the posterior at the end.
         prior = self.kernels.prior
         typical = prior(np.zeros((1, prior.size))) if truth is None else self._members(truth)
         derived = outputs(typical, warn=True)[1]
@@ -108,6 +110,7 @@ class Assay:
             prior=prior,
             forward=batched(outputs, size=size),
             surrogate=batched(cheap.predict) if surrogate and model == "kinetic" else None,
+            review=_review_edge,
             data=data,
             noise=Gaussian(sd=errors),
             dims=dims | {"data": ["measurement"]},
@@ -125,7 +128,7 @@ class Assay:
         seed: int = 0,
     ) -> pd.DataFrame:
         """`design` with a noisy `value` and its `error` in each row, for the parameters `truth`."""
-        rows = Measurements(design, self.box, self.experiments)
+        rows = Design(design, self.box, self.experiments)
         errors, kernel = rows.errors(noise), self.kernels.kernel(self._members(truth))
         [exact] = rows.predict(self._solver(model, rows.times)(kernel))
         scatter = generator(seed, Purpose.OBSERVE).standard_normal(len(exact))
@@ -194,3 +197,12 @@ class Assay:
         used = {axis for each in dims.values() for axis in each}
         coords = labels | self.box.axes | self.kernels.coords
         return dims, {axis: each for axis, each in coords.items() if axis in used}
+
+
+def _review_edge(means: Any) -> str | None:
+    if not (share := float(means["edge_share"])) > AT_THE_EDGE:
+        return None
+    return (
+        f"Under the posterior, cells reach the edge of the box, at {share:.1%} of the peak "
+        "density. Raise its `length`."
+    )

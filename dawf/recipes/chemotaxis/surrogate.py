@@ -6,7 +6,7 @@ import numpy as np
 
 from dawf.core.arrays import Array
 from dawf.models.chemotaxis import KellerSegel
-from dawf.recipes.chemotaxis.measurements import Measurements
+from dawf.recipes.chemotaxis.design import Design
 from dawf.recipes.chemotaxis.priors import KernelPrior
 
 STRETCHES = (1, 1.4, 2, 2.8, 4, 5.6, 8)
@@ -24,7 +24,7 @@ class Surrogate:
         *,
         kernels: KernelPrior,
         initial: Array,
-        rows: Measurements,
+        rows: Design,
         dt: float,
         directions: int,
     ) -> None:

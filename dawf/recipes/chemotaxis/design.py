@@ -10,18 +10,23 @@ from dawf.core.arrays import Array, finite_array, positive_number, real_array
 from dawf.core.errors import InputError
 from dawf.models.chemotaxis import Box, Sensors
 from dawf.models.chemotaxis.box import AXES
+from dawf.problem.data.measurements import Measurements, with_numeric_times
 
 MAX_ROWS = 10**6
 MAX_PREDICTIONS = 10**7  # experiments × distinct times × distinct places
 
 
-class Measurements:
+class Design:
     """The columns are `time` and `x`[, `y`, `z`]; and perhaps `radius` and `experiment`.
 
     Data have a `value` too, and perhaps an `error`. Any other column is ignored.
     """
 
     def __init__(self, table: Any, box: Box, experiments: Sequence[Hashable]) -> None:
+        if isinstance(table, Measurements):
+            if len(table.variables) > 1:
+                raise InputError(f"Any of {table.variables} may be the density. Set `value`.")
+            table = with_numeric_times(table.table, table.clock)
         if not isinstance(table, pd.DataFrame):
             raise InputError(f"The measurements must be a DataFrame, not {type(table).__name__}.")
         if not 0 < len(table) <= MAX_ROWS:
