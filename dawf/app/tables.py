@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dawf.core.errors import InputError, unknown_name
+from dawf.core.variables import dotted
 
 DECLARING = ("prior", "initial", "model", "observe", "noise", "model_noise")
 """The tables that give a problem in place of a function."""
@@ -34,7 +35,7 @@ def read_tables(path: Path) -> Tables:
         if not isinstance(table, dict):
             raise InputError(f"In {path.name}, `{name}` must be a table, headed [{name}].")
     tables = {name: document.get(name, {}) for name in TABLES}
-    tables["sweep"] = _dotted(tables["sweep"])
+    tables["sweep"] = dotted(tables["sweep"])
     return tables
 
 
@@ -71,15 +72,6 @@ def required(table: dict[str, Any], name: str, key: str) -> Any:
 def only(table: dict[str, Any], name: str, known: list[str]) -> None:
     for key in table.keys() - known:
         raise InputError(unknown_name(f"[{name}] key", key, known))
-
-
-def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        flat |= (
-            _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-        )
-    return flat
 
 
 def _parse(text: str) -> dict[str, Any]:

@@ -93,13 +93,8 @@ def _serve(pipe: Connection) -> None:
         try:
             pipe.send((True, function(*args, **kwargs)))
         except (Exception, SystemExit) as error:
-            kind = (
-                Stopped
-                if was_cut_short(error)
-                else InputError
-                if isinstance(error, InputError)
-                else SolveFailed
-            )
+            kind: type[Exception] = InputError if isinstance(error, InputError) else SolveFailed
+            kind = Stopped if was_cut_short(error) else kind
             failure = kind(f"{type(error).__name__}: {error}")
             failure.add_note(Failure("", error).report)
             pipe.send((False, failure))

@@ -34,6 +34,15 @@ def check_name(name: Any) -> str:
     return name
 
 
+def dotted(nested: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """From {"outer": {"inner": x}} to {"outer.inner": x}."""
+    flat: dict[str, Any] = {}
+    for name, each in nested.items():
+        full = f"{prefix}{name}"
+        flat |= dotted(each, f"{full}.") if isinstance(each, Mapping) else {full: each}
+    return flat
+
+
 def _matching(mine: pd.Index, theirs: pd.Index, what: str, strict: bool) -> Array | None:
     """Where each of my labels is among theirs, or None if their order is all there is to go by."""
     counts = (

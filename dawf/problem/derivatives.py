@@ -10,7 +10,7 @@ import numpy as np
 from dawf.core.arrays import Array, real_array
 from dawf.core.errors import InputError, SolveFailed, unknown_name
 from dawf.core.model import Model, Solves
-from dawf.core.variables import Variable
+from dawf.core.variables import Variable, dotted
 from dawf.problem.noise import GaussianMisfit
 from dawf.problem.priors.base import Prior
 
@@ -102,7 +102,7 @@ class Derivatives:
         if type(gradient) is tuple and len(gradient) == 1:  # as JAX returns it
             [gradient] = gradient
         layout = self.prior.layout
-        named = _by_full_name(gradient) if isinstance(gradient, Mapping) else None
+        named = dotted(gradient) if isinstance(gradient, Mapping) else None
         if named is None and len(layout.spans) > 1:
             raise InputError(f"The adjoint must return a mapping of {list(layout.spans)}.")
         flat = np.zeros((count, layout.size))
@@ -121,14 +121,3 @@ class Derivatives:
                 )
             flat[:, layout.spans[name]] = values.reshape(count, -1)
         return flat
-
-
-def _by_full_name(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, each in nested.items():
-        flat |= (
-            _by_full_name(each, f"{prefix}{name}.")
-            if isinstance(each, Mapping)
-            else {prefix + name: each}
-        )
-    return flat

@@ -133,6 +133,9 @@ class InverseProblem:
         usable = hasattr(self.model.function, "linearize") and not self.model.stochastic
         return Derivatives(self.model, self.prior, self.misfit) if usable else None
 
+    def misfit_of(self, output: Array, parameters: Array) -> Array:
+        return self.misfit(output, parameters) if self.misfit else -output
+
     def evaluate(
         self,
         white: Array,
@@ -152,7 +155,7 @@ class InverseProblem:
         else:
             generators = (lambda _: child(rng)) if rng else None
             output, derived, errors = (solve or self.model.solve)(parameters, generators)
-            misfit = self.misfit(output, parameters) if self.misfit else -output
+            misfit = self.misfit_of(output, parameters)
         if not math.isfinite(sum(misfit.tolist())):
             # A log-likelihood of minus infinity is an answer: the data rule this parameter out.
             failed = ~np.isfinite(misfit) if self.misfit else ~(misfit > -np.inf)

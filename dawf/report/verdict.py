@@ -6,9 +6,10 @@ import numpy as np
 
 from dawf.report.fit_plot import predictions
 from dawf.report.view import View
+from dawf.stats.scores import poor_fit
 from dawf.store.status import as_lines, status
 
-POOR_FIT = 3.0
+TOO_SMALL, ENOUGH_DATA = 0.2, 50
 APPROXIMATE = ("MAP", "ESMDA")
 
 
@@ -36,12 +37,22 @@ def judge(view: View) -> Judgement:
         squares = (((table["data"] - table["mean"]) / table["noise_sd"]) ** 2).values
         if (squares := squares[np.isfinite(squares)]).size:
             facts.append(f"Fit: mean square {squares.mean():.2f} of the noise's")
-        if squares.size and squares.mean() > max(POOR_FIT, 1 + 25 / squares.size):
+        if squares.size and poor_fit(squares.mean(), squares.size):
             advice.append(
                 f"The model does not fit the data: its residuals are {squares.mean() ** 0.5:.2g} "
                 "times the noise, so the intervals may be far too narrow. Check the model, the "
                 "units, the prior's range and the noise level."
             )
+    innovation = view.group("innovation")
+    if (
+        innovation
+        and innovation["count"].sum() >= ENOUGH_DATA
+        and innovation["chi_squared"].mean() < TOO_SMALL
+    ):
+        advice.append(
+            "The innovations are far smaller than the filter expects, so it makes little use of "
+            "the data. Lower the noise, the model noise or the inflation."
+        )
     if advice:
         return Judgement("doubtful", "Do not trust this result as it stands.", advice, facts)
     if attrs.get("method", {}).get("name") in APPROXIMATE:

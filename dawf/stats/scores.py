@@ -12,6 +12,11 @@ MEANS = ("forecast_rmse", "rmse", "spread", "crps")
 MAX_RANKS, POOLED_RANKS = 128, 20
 
 
+def poor_fit(mean_square: float, count: int) -> bool:
+    """Whether `count` standardised residuals are far larger than 1, and beyond chance."""
+    return mean_square > max(3, 1 + 25 / count)
+
+
 def rank_bins(members: int) -> int:
     return members + 1 if members < MAX_RANKS else POOLED_RANKS
 

@@ -14,12 +14,9 @@ def status(store: Path) -> dict[str, Any]:
     journal = Journal(store)
     commit = journal.read()
     left = commit.seconds / commit.step * (commit.steps - commit.step) if commit.step else None
+    unfinished = "running" if is_claimed(journal.folder) else "stopped"
     return {
-        "state": "finished"
-        if commit.finished
-        else "running"
-        if is_claimed(journal.folder)
-        else "stopped",
+        "state": "finished" if commit.finished else unfinished,
         "method": commit.attrs["method"],
         "seed": commit.attrs["seed"],
         "stage": None if commit.finished else stage_at(commit.stages, commit.step)[0],

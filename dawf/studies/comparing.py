@@ -44,9 +44,7 @@ class Misfits:
             key = id(model.function), repr(model.result)
             if key not in outputs:
                 outputs[key] = model.solve(parameters, None).output
-            column[:] = (
-                problem.misfit(outputs[key], parameters) if problem.misfit else -outputs[key]
-            )
+            column[:] = problem.misfit_of(outputs[key], parameters)
         return np.where(misfits > -np.inf, misfits, np.inf)  # a failed solve has no likelihood
 
     def model(self) -> Model:

@@ -196,3 +196,9 @@ def test_a_page_replaces_only_an_earlier_page(tmp_path):
     with pytest.raises(dawf.InputError, match="exists"):
         page_of(result, tmp_path)
     assert (tmp_path / "page.html").read_text() == "my notes"
+
+
+def test_a_filter_whose_noise_is_far_too_large_is_not_trusted(tmp_path):
+    parts = {"initial": dawf.Gaussian(sd=1), "advance": [[1.0]], "noise": dawf.Gaussian(sd=10)}
+    problem = dawf.FilteringProblem(data=np.random.default_rng(0).normal(size=60), **parts)
+    assert "far smaller" in page_of(short_run(problem, dawf.Kalman()), tmp_path).text

@@ -26,11 +26,11 @@ from dawf.problem.inverse import InverseProblem
 from dawf.problem.observations import ONCE, ArrayObservations
 from dawf.problem.priors.base import Prior
 from dawf.stats.moments import Moments
+from dawf.stats.scores import poor_fit
 
 if TYPE_CHECKING:
     from dawf.methods.kalman.methods import ESMDA
 
-POOR_FIT = 3.0
 CAVEAT = "ES-MDA is exact only for linear Gaussian problems, as the members grow in number"
 
 
@@ -137,7 +137,7 @@ class Smoothing(EnsemblePlan, InversePlan):
             verdict.tables["posterior_variance"] = probe.values.dataset(moments.variance)
         outputs = functools.reduce(Moments.merge, self.ensemble.each(by_members.predicted_moments))
         verdict.tables |= fit_table(self.problem, outputs)
-        if fit > max(POOR_FIT, 1 + 25 / self.seen.present.size):
+        if poor_fit(fit, self.seen.present.size):
             verdict.warnings.append(
                 f"The members do not fit the data: their misfit is {fit:.1f} times what the noise "
                 "explains. Raise `iterations` and `members`, or localise; then check the model."

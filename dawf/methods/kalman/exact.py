@@ -1,8 +1,7 @@
-"""The Kalman filter and its smoothers, exact for linear Gaussian problems."""
+"""One cycle of the Kalman filter and its fixed-lag smoother, exact for linear Gaussian problems."""
 
-import functools
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -10,23 +9,14 @@ import scipy.linalg
 from dawf.core.arrays import Array
 from dawf.core.errors import InputError, ModelError
 from dawf.core.model import Model
-from dawf.core.protocols import Backend, Plan, Records, Stage, State, Tables, Verdict
-from dawf.core.settings import describe
-from dawf.methods.kalman.assessment import judge_filter
+from dawf.core.protocols import State
 from dawf.methods.kalman.cycle import Cycle, Row, Statistics
-from dawf.methods.kalman.output import Output
 from dawf.problem.covariance import check_dense_size
-from dawf.problem.filter_probe import FilterProbe
 from dawf.problem.filtering import FilteringProblem
 from dawf.problem.priors.base import Prior
-from dawf.stats.evidence import evidence_table
 from dawf.stats.moments import Covariance
 from dawf.stats.scores import gaussian_sums
 
-if TYPE_CHECKING:
-    from dawf.methods.kalman.methods import Kalman
-
-READ_VALUES = 2**20
 USE_ENSEMBLE = "Use ETKF or EnKF."
 
 
@@ -131,98 +121,6 @@ class ExactFilter:
         truth, starts = cycle.truth, self.problem.space.starts
         scores = None if truth is None else gaussian_sums(rows, truth, starts)
         return Exact(Statistics(rows, predicted, scores), gain)
-
-
-class ExactFiltering(Plan):
-    extensible = ("lead_times",)
-    tasks = 1
-
-    def __init__(self, method: "Kalman", problem: FilteringProblem, seed: int) -> None:
-        self.probe = FilterProbe(problem, seed, "Kalman")
-        self.method, self.problem, cycles = method, problem, len(problem.times)
-        lag = 0 if method.lag == "all" else method.lag
-        self.filter = ExactFilter(problem, lag)
-        # The backward pass reads the stored covariances. Until then every smoothed row is pending.
-        self.keep = ("covariance",) if method.lag == "all" else method.keep
-        self.output = Output(
-            problem, None, cycles if method.lag == "all" else lag, self.keep, method.lead_times
-        )
-        self.settings, self.stages = describe(method), [Stage("filtering", cycles)]
-        self.series, self.constants = self.output.series, problem.constants
-        self.memory = 8 * (min(lag, cycles) + 1) * problem.space.size**2
-
-    def fingerprint(self) -> State:
-        return self.probe.fingerprint()
-
-    def differences(self, fingerprint: Mapping[str, Array], state: State) -> list[str]:
-        return self.probe.differences(fingerprint, int(state["steps"]))
-
-    def start(self, backend: Backend) -> State:
-        return {**self.filter.start(), "steps": np.array(0)}
-
-    @np.errstate(all="ignore")
-    def advance(
-        self, state: State, start: int, stop: int, backend: Backend
-    ) -> tuple[State, Records]:
-        problem, state, statistics, covariances = self.problem, dict(state), [], []
-        for step in range(start, stop):
-            truth = None if problem.truth is None else problem.truth[step]
-            cycle = Cycle(step, problem.observations.at(step), truth, self.method.drop_outliers)
-            statistics.append(self.filter.step(state, cycle).statistics)
-            covariances += [state["cov"]] * len(self.keep)
-        records = self.output.records(start, statistics, np.zeros(stop - start, int))
-        records |= self.output.covariance(np.stack(covariances)) if covariances else {}
-        return state | {"steps": np.array(stop)}, records
-
-    def longest_round(self, size: int) -> int:
-        return size // self.output.cycle_bytes
-
-    def health(self, state: State) -> dict[str, Any]:
-        return {"solves": int(state["steps"]) * (self.problem.space.size + 3)}
-
-    def conclude(
-        self, result: Tables, state: State, backend: Backend, append: Callable[[Records], None]
-    ) -> Verdict:
-        times, mean, cov = self.problem.times, state["mean"], state["cov"]
-        if self.method.lag == "all":
-            append(self.output.moments("smoothed", times, self._smooth_backward(result, mean, cov)))
-        elif self.method.lag:
-            pending = np.concatenate(
-                [[[mean, cov.diagonal()]], state["lagged"][: self.method.lag - 1]]
-            )
-            append(self.output.moments("smoothed", times[-len(pending) :], pending[::-1]))
-        before = float(times[-1])
-        for time in self.output.later.tolist():
-            mean, cov, _ = self.filter.predict(mean, cov, (before, before := time))
-            moments = np.array([[mean, cov.diagonal()]])
-            append(self.output.moments("prediction", np.array([time]), moments))
-
-        verdict = judge_filter(result, self.settings, self.problem)
-        log_evidence = float(state["log_likelihood"])
-        verdict.tables["evidence"] = evidence_table(log_evidence, 0.0)
-        verdict.summary.append(f"Log evidence: {log_evidence:.3f}")
-        return verdict
-
-    def _smooth_backward(self, result: Tables, mean: Array, cov: Array) -> Array:
-        """Rauch, Tung and Striebel's pass."""
-        space, moments = self.problem.space, [[mean, cov.diagonal()]]
-        means = self.output.stored_means(result)
-        stored, rows = result["analysis"]["covariance"].variable, 1 + READ_VALUES // cov.size
-        read = functools.lru_cache(1)(lambda first: stored[first : first + rows].values)
-        for step in reversed(range(len(self.problem.times) - 1)):
-            filtered = space.compress(space.compress(read(step - step % rows)[step % rows]).T)
-            ahead, spread, matrix = self.filter.predict(
-                means[step], filtered, self.problem.interval(step + 1)
-            )
-            scale = np.sqrt(spread.diagonal()) + np.finfo(float).tiny ** 0.25
-            inverse = scipy.linalg.pinvh(spread / scale / scale[:, None]) / scale / scale[:, None]
-            gain = filtered @ matrix.T @ inverse
-            mean, cov = (
-                means[step] + gain @ (mean - ahead),
-                filtered + gain @ (cov - spread) @ gain.T,
-            )
-            moments.append([mean, cov.diagonal()])
-        return np.array(moments[::-1])
 
 
 def _affine(

@@ -12,7 +12,7 @@ from dawf.core.settings import Count, Natural, Positive, settings
 from dawf.core.variables import Layout
 from dawf.methods.kalman.ensemble import Update
 from dawf.methods.kalman.esmda import Smoothing
-from dawf.methods.kalman.exact import ExactFiltering
+from dawf.methods.kalman.exact_plan import ExactFiltering
 from dawf.methods.kalman.filtering import Filtering
 from dawf.methods.kalman.localization import Geometry, Localization
 
@@ -29,13 +29,9 @@ def _as_localization(given: Any) -> Any:
 
 
 def _as_tuple(given: Any) -> Any:
-    return (
-        [given]
-        if np.isscalar(given)
-        else given.tolist()
-        if isinstance(given, np.ndarray)
-        else given
-    )
+    if isinstance(given, np.ndarray):
+        return given.tolist()
+    return [given] if np.isscalar(given) else given
 
 
 Members = Annotated[Count, pydantic.Field(ge=2, le=MAX_MEMBERS)]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from dawf.core.arrays import Array, real_array
 from dawf.core.errors import InputError, SolveFailed, unknown_name
-from dawf.core.variables import laid_out
+from dawf.core.variables import dotted, laid_out
 
 OUTPUT = "The model's output"
 
@@ -35,13 +35,8 @@ class Bridge:
 
 def by_name(given: Any) -> dict[str, Array]:
     """A lone array is `u`. Nested parameters are "outer.inner"."""
-    named: dict[str, Array] = {}
-    for name, each in given.items() if isinstance(given, Mapping) else [("u", given)]:
-        if isinstance(each, Mapping):
-            named |= {f"{name}.{inner}": part for inner, part in by_name(each).items()}
-        else:
-            named[str(name)] = np.asarray(each)
-    return named
+    named = dotted(given if isinstance(given, Mapping) else {"u": given})
+    return {name: np.asarray(each) for name, each in named.items()}
 
 
 def split_like(flat: Any, parts: Mapping[str, Array]) -> dict[str, Array]:
