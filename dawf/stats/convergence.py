@@ -31,7 +31,8 @@ def standard_error(series: Array) -> float:
 
     if series.shape[1] < MIN_DRAWS:
         return np.nan
-    return float(series.std() / np.sqrt(array_stats.ess(series, method="mean")))
+    sd = series.std()  # ArviZ takes a series of tiny numbers for a constant one
+    return float(sd / np.sqrt(array_stats.ess(series / (sd or 1), method="mean")))
 
 
 def streamed_r_hat(means: Array, variances: Array) -> Array:

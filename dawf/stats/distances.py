@@ -16,6 +16,7 @@ NAMES = ("hellinger", "kl", "kl_reverse")
 UNKNOWN = np.full(len(NAMES), np.nan)
 FAR = 1e9  # stands in for an infinite gap
 LEAST_KEPT_SHARE = 0.2  # of the effective sample size, when draws of a alone are reweighed
+MAX_TAIL_INDEX = 0.3  # of those weights. From 0.5 on their variance is infinite.
 MAX_OVERLAP_ERROR = 0.3  # relative
 
 
@@ -33,7 +34,8 @@ def estimate(at_a: Array, at_b: Array | None = None) -> Estimate:
     """From Φb − Φa at the draws of a and, if there are any, of b. Both are (chain, draw)."""
     given = [at_a] if at_b is None else [at_a, at_b]
     share = 0.0 if at_b is None else 0.5  # of b in the mixture that the draws stand for
-    centre = np.median(at_a.clip(-FAR, FAR))
+    finite = at_a[np.isfinite(at_a)]
+    centre = np.median(finite) if finite.size else 0.0
     gaps = [(each - centre).clip(-FAR, FAR) for each in given]
 
     def means(shift: float) -> Array:
@@ -41,15 +43,16 @@ def estimate(at_a: Array, at_b: Array | None = None) -> Estimate:
 
     # The shift is the log of the ratio of evidences, at which both densities have unit mass.
     lowest, highest = min(map(np.min, gaps)), max(map(np.max, gaps))
-    if lowest == highest:
-        separate = abs(centre) == FAR
-        return Estimate(UNKNOWN, UNKNOWN, 0) if separate else Estimate(np.zeros(3), np.zeros(3), 1)
+    if lowest == highest and finite.size:
+        return Estimate(np.zeros(3), np.zeros(3), 1)
+    if not finite.size:
+        return Estimate(UNKNOWN, UNKNOWN, 0)
     scale = min(1.0, float(np.abs(gaps[0]).mean()) or 1.0)
     shift = brentq(lambda c: means(c)[3], -highest, -lowest, xtol=1e-12 * scale, maxiter=500)
     terms = [_terms(each + shift, share) for each in gaps]
     values, product = means(shift)[:3], float(means(shift)[4])
     overlap = 1 / product if at_b is None else product
-    if not (overlap > LEAST_KEPT_SHARE if at_b is None else _overlap_is_resolved(terms)):
+    if not (_weights_are_tame(gaps[0], overlap) if at_b is None else _overlap_is_resolved(terms)):
         return Estimate(UNKNOWN, UNKNOWN, overlap)
 
     # An error in the shift moves each distance by its slope, which adds to a draw's influence.
@@ -83,6 +86,12 @@ def _terms(log_ratio: Array, share: float) -> Array:
         ]
     )
     return terms / (1 - share + share * ratio)
+
+
+def _weights_are_tame(gaps: Array, kept_share: float) -> bool:
+    """The share kept looks best just when b's tails were missed, so Hill's index is checked too."""
+    heaviest = np.sort(gaps, axis=None)[: 1 + int(3 * gaps.size**0.5)]
+    return kept_share > LEAST_KEPT_SHARE and heaviest[-1] - heaviest[:-1].mean() < MAX_TAIL_INDEX
 
 
 def _overlap_is_resolved(terms: list[Array]) -> bool:

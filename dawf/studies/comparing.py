@@ -15,7 +15,7 @@ from dawf.core.variables import Variable, plain_labels
 from dawf.problem.inverse import InverseProblem
 from dawf.stats.convergence import MIN_DRAWS
 from dawf.stats.distances import NAMES, estimate
-from dawf.studies.draws import Draws, doubts
+from dawf.studies.draws import Draws, doubts, require_same
 from dawf.studies.revisiting import Revisiting
 
 CHECKED_DRAWS = 3
@@ -61,10 +61,12 @@ class Comparing(Revisiting):
         """Each result's own misfits, which need no solves if its sampler kept them."""
         visits = []
         for own, result in enumerate(self.results):
-            draws = Draws.of_posterior(result, problems[own].parameters, most)
+            draws = Draws.of_posterior(result, problems[own], most)
             if draws.length < MIN_DRAWS:
                 raise InputError(f"A distance needs {MIN_DRAWS} draws or more from each chain.")
             self.stored.append(_stored_misfits(problems[own], result, draws, "ab"[own]))
+            data = {n: each for n, each in problems[own].constants.items() if n == "observed_data"}
+            require_same(result, data, "set of data")
             others = [each for number, each in enumerate(problems) if number != own]
             solved = others if self.stored[-1] is not None else [*others, problems[own]]
             visits.append((draws, Misfits(solved).model()))

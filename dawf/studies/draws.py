@@ -5,10 +5,13 @@ import math
 import numpy as np
 import xarray as xr
 
-from dawf.core.arrays import Array
+from dawf.core.arrays import Array, same
 from dawf.core.errors import InputError
+from dawf.core.protocols import Tables
 from dawf.core.settings import Count, validated
 from dawf.core.variables import Layout
+from dawf.methods.summaries import prior_quantiles
+from dawf.problem.inverse import InverseProblem
 
 APPROXIMATE = {"MAP": "a Laplace approximation", "ESMDA": "ES-MDA's approximation"}
 
@@ -33,10 +36,14 @@ class Draws:
         self.rows = self.chains * self.length
 
     @classmethod
-    def of_posterior(cls, result: xr.DataTree, layout: Layout, most: int | None) -> "Draws":
+    def of_posterior(
+        cls, result: xr.DataTree, problem: InverseProblem, most: int | None
+    ) -> "Draws":
         if "posterior" not in result.children or not result["posterior"].sizes["draw"]:
             raise InputError("The result holds no posterior draws.")
-        return cls(result["posterior"].to_dataset(), layout, most)
+        draws = cls(result["posterior"].to_dataset(), problem.parameters, most)
+        require_same(result, prior_quantiles(problem), "prior")
+        return draws
 
     def read(self, start: int, stop: int) -> Array:
         first, last = start // self.chains, math.ceil(min(stop, self.rows) / self.chains)
@@ -46,6 +53,15 @@ class Draws:
 
     def by_chain(self, rows: Array) -> Array:
         return rows.reshape(-1, self.chains, *rows.shape[1:]).swapaxes(0, 1)
+
+
+def require_same(result: xr.DataTree, own: Tables, what: str) -> None:
+    """Refuse a result that has stored other values in one of these groups."""
+    for group in own.keys() & result.children.keys():
+        stored = result[group].to_dataset()
+        for name, each in own[group].items():
+            if name not in stored or not same(np.atleast_2d(stored[name]), np.atleast_2d(each)):
+                raise InputError(f"A result is not of its problem: it was run with another {what}.")
 
 
 def doubts(result: xr.DataTree, name: str) -> list[str]:

@@ -17,6 +17,7 @@ from dawf.core.variables import Layout, Variable, plain_coords
 from dawf.problem.data.clock import Clock
 from dawf.problem.filtering import FilteringProblem
 from dawf.problem.inverse import InverseProblem
+from dawf.problem.priors.base import Prior
 from dawf.studies.draws import Draws
 
 MAX_TIMES = 10**6
@@ -28,7 +29,7 @@ def of_posterior(
     problem: Any, result: xr.DataTree, times: Any, predict: Predict, most: int | None
 ) -> Predictor:
     problem = InverseProblem.require(problem, "A forecast")
-    draws, own = Draws.of_posterior(result, problem.parameters, most), problem.model
+    draws, own = Draws.of_posterior(result, problem, most), problem.model
     if times is None and predict is None and problem.misfit and own.result:
         return draws, own, Layout({"prediction": own.result})
     function = predict or getattr(inspect.unwrap(own.function, stop=_predicts), "predict", None)
@@ -70,6 +71,8 @@ def of_filter(
         problem.times
     ):
         raise InputError("The result is not of this problem, or not finished: its times differ.")
+    if when[-1] - problem.times[-1] > MAX_TIMES * (_spacing(problem) or np.inf):
+        raise InputError(f"That time is more than {MAX_TIMES:,} steps past the data.")
     used, last = np.unique(cycles), len(problem.times) - 1
     if "members" in result.children:
         kept = result["members"].to_dataset().isel(time=used)
@@ -118,25 +121,46 @@ def _march(
     rows: Array,
     rng: Generator,
 ) -> Array:
-    dynamics, space, fields = problem.dynamics, problem.space, starts.split(rows).values()
+    space, fields, spacing = problem.space, starts.split(rows).values(), _spacing(problem)
     path = np.empty((len(rows), len(times), space.layout.size))
     for place, cycle in enumerate(np.unique(cycles)):
-        states = space.compress(
-            np.hstack([each[:, place].reshape(len(rows), -1) for each in fields])
-        )
-        now = float(problem.times[cycle])
+        parts = [each[:, place].reshape(len(rows), -1) for each in fields]
+        states, now = space.compress(np.hstack(parts)), float(problem.times[cycle])
         for index in np.flatnonzero(cycles == cycle):
-            if (stop := float(times[index])) > now:
-                solves = dynamics.advance.solve(states, lambda _: child(rng), now, stop)
-                states = solves.output.reshape(len(rows), -1)
-                if not np.isfinite(states).all():
-                    reasons = (each.message for each in solves.errors.values())
-                    raise SolveFailed(next(reasons, "`advance` gave NaN or infinity"))
-                if noise := dynamics.noise_between(now, stop):
-                    white = rng.standard_normal((len(rows), dynamics.noise_size(noise)))
-                    states = dynamics.add_noise(states, noise, white)
-            path[:, index], now = space.expand(states), stop
+            stop = float(times[index])
+            while spacing and now + spacing * (1 - 1e-9) <= stop:
+                states, now = _advanced(problem, states, now, now + spacing, rng), now + spacing
+            reached = (
+                _advanced(problem, states, now, stop, rng)
+                if stop - now > 1e-9 * spacing
+                else states
+            )
+            path[:, index] = space.expand(reached)
+            if not spacing:
+                states, now = reached, stop
     return np.hstack([each.reshape(len(rows), -1) for each in space.layout.split(path).values()])
+
+
+def _spacing(problem: FilteringProblem) -> float:
+    """The length of a step if the dynamics count advances and not time, or else 0."""
+    dynamics, gaps = problem.dynamics, np.diff(problem.times, prepend=problem.start)
+    counts = dynamics.advance.matrix is not None or isinstance(dynamics.model_noise, Prior)
+    return float(np.median(gaps[gaps > 0])) if counts and gaps.any() else 0.0
+
+
+def _advanced(
+    problem: FilteringProblem, states: Array, start: float, stop: float, rng: Generator
+) -> Array:
+    dynamics = problem.dynamics
+    solves = dynamics.advance.solve(states, lambda _: child(rng), start, stop)
+    if not np.isfinite(moved := solves.output.reshape(states.shape)).all():
+        reasons = (each.message for each in solves.errors.values())
+        raise SolveFailed(next(reasons, "`advance` gave NaN or infinity"))
+    if not (noise := dynamics.noise_between(start, stop)):
+        return moved
+    return dynamics.add_noise(
+        moved, noise, rng.standard_normal((len(moved), dynamics.noise_size(noise)))
+    )
 
 
 def _checked(times: Any, clock: Clock) -> Array:

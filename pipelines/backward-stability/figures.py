@@ -27,7 +27,7 @@ def modulus(ax: Axes, case: xr.Dataset) -> None:
     ax.loglog(last, first, "ko", label="waves j = 1, 2, ...")
     ax.loglog(case["heat_solution"][:, -1], first, "k:", label="theorem 2: logarithmic")
     for each in case["band_limited_difference"]:
-        ax.loglog(each, each["size"], ".-", label=f"lowest {each['band'].item()} modes: Lipschitz")
+        ax.loglog(each, each["size"], ".-", label=f"lowest {each['band'].item()} modes, at worst")
     ax.set(xlabel=f"difference at t = {float(case['time'][-1]):g}", ylabel="initial difference")
 
 

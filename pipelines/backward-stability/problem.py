@@ -61,12 +61,8 @@ def stability(flows: Flows, method: dawf.MAP, seed: int) -> xr.Dataset:
 
     gaps, j = difference(waves), np.arange(1, len(waves) + 1)
     squares = (gaps**2).sum(axis=-1)
-    directions = [
-        velocity_prior(flow.basis, smoothness=0.01, modes=n).draw(seed=seed) for n in BANDS
-    ]
-    limited = [
-        difference(np.outer(SIZES, each / np.linalg.norm(each)))[:, -1] for each in directions
-    ]
+    directions = [_least_felt(flows, band) for band in BANDS]
+    limited = [difference(np.outer(SIZES, each))[:, -1] for each in directions]
     table = {
         "difference": (("j", "time"), np.sqrt(squares)),
         "heat_solution": (("j", "time"), np.exp(-np.outer(j**2, times)) / j[:, None] ** 2),
@@ -85,6 +81,14 @@ def stability(flows: Flows, method: dawf.MAP, seed: int) -> xr.Dataset:
         "observations": observations,
     }
     return xr.Dataset(table, labels)
+
+
+def _least_felt(flows: Flows, band: int) -> NDArray:
+    """The unit change of the lowest modes that changes the final flow least, to first order."""
+    flow = flows.flow
+    modes = np.eye(flow.basis.size)[velocity_prior(flow.basis, modes=band).sd > 0]
+    response = flow.linearize(flows.start, flows.times[-1:]).tangent(modes)[:, 0]
+    return np.linalg.svd(response, full_matrices=False).U[:, -1] @ modes
 
 
 def _detection(flows: Flows, count: int, method: dawf.MAP, rng: np.random.Generator) -> dict:

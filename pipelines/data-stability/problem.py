@@ -15,9 +15,8 @@ from dawf.models import FourierBasis, GridVelocity, NavierStokes
 from dawf.recipes.flow import ObservedFlow, velocity_prior
 
 LENGTH = 2.0
-NEARBY = (
-    0.3  # Hellinger distances below this need no draws of their own, and rates are fitted there
-)
+NEARBY = 0.15  # Hellinger distances below this need no draws of their own
+LINEAR = 0.3  # and rates are fitted below this
 
 
 class Problems(NamedTuple):
@@ -96,7 +95,7 @@ def distances(problems: Problems, method: dawf.PCN, seed: int) -> xr.Dataset:
             0, shared.assign(converged=("other", [not shared.attrs["warnings"]] * len(near)))
         )
     by_data = xr.concat(parts, "other").rename(other="perturbation")
-    by_data["usable"] = by_data["converged"] & (by_data["hellinger"] < NEARBY)
+    by_data["usable"] = by_data["converged"] & (by_data["hellinger"] < LINEAR)
     by_solver = xr.concat(
         [
             compared(each, 1, seed + 100 + kmax).expand_dims(solver_kmax=[kmax])

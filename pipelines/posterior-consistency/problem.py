@@ -91,7 +91,7 @@ def errors(experiment: Experiment, method: dawf.PCN, seed: int) -> xr.Dataset:
             "initial_error": ahead[:, 0],
             "prediction_error": np.sqrt((gaps(window) ** 2).mean("time")),
             "forecast_error": ahead[:, -1],
-            "worst_error": ahead[:, 1:].max("time"),
+            "worst_error": ahead.max("time"),
             "radius": np.quantile(distances, 0.95),
             "r_hat": sampled["diagnostics"]["r_hat"].max(),
             "ess_bulk": sampled["diagnostics"]["ess_bulk"].min(),

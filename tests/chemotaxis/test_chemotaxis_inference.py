@@ -206,7 +206,7 @@ def test_a_posterior_whose_cells_reach_the_edge_warns():
     wide = Assay(kernels=kernels, initial=box.colony(width=0.5), epsilon=0.1)
     counts = pd.DataFrame({"time": 1.0, "x": [0.0, 2.0], "value": [0.3, 0.1], "error": 0.01})
     problem = wide.problem(counts)  # the prior's median stays well inside
-    with pytest.warns(dawf.DawfWarning, match="Under the posterior, cells reach the edge"):
+    with pytest.warns(dawf.DawfWarning, match="Under the posterior: Cells reach the edge"):
         dawf.run(problem, dawf.ESMDA(members=30, iterations=8), quiet=True)
 
 

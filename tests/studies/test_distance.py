@@ -162,3 +162,29 @@ def test_singular_ensembles_are_refused():
     for bad in (members[:3], members[:, [0, 1, 1]]):
         with pytest.raises(dawf.InputError, match="singular"):
             dawf.ensemble_distance(bad, members)
+
+
+def scalar(datum, sd, forward=lambda u: u, prior_sd=1):
+    prior, noise = dawf.Gaussian(sd=prior_sd), dawf.Gaussian(sd=sd)
+    return dawf.InverseProblem(prior=prior, forward=forward, data=datum, noise=noise)
+
+
+def test_a_model_that_fails_on_most_of_the_others_draws():
+    rng, b = np.random.default_rng(0), stats.truncnorm(-1 / 0.2**0.5, np.inf, 1.2, 0.2**0.5)
+    a = stats.norm(0, 0.5**0.5)
+    draws = (each.rvs((4, 1000), rng) for each in (a, b))
+    found = estimate(*(a.logpdf(each) - b.logpdf(each) for each in draws))
+    affinity, _ = integrate.quad(lambda u: np.sqrt(a.pdf(u) * b.pdf(u)), 0.2, 9)
+    assert abs(found.values[0] - np.sqrt(1 - affinity)) < SIGMAS * found.errors[0] < 0.04
+
+
+def test_the_draws_of_a_narrower_posterior_alone_give_no_number():
+    for draws in np.random.default_rng(0).standard_normal((20, 4, 1000)):
+        assert np.isnan(estimate(draws**2 * (1.5**-2 - 1) / 2).values).all()
+
+
+def test_a_result_from_another_prior_or_other_data_is_refused():
+    result = short_run(scalar(0, 1, prior_sd=0.2), dawf.ESMDA())
+    for problem, cause in ((scalar(0, 1), "prior"), (scalar(1, 1, prior_sd=0.2), "set of data")):
+        with pytest.raises(dawf.InputError, match=f"another {cause}"):
+            dawf.distance(problem, result, problem)

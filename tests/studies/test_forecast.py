@@ -94,3 +94,13 @@ def test_a_filters_members_are_carried_on_from_the_latest_analysis():
 def test_a_forecast_that_cannot_be_made_says_why(fitted, options, message):
     with pytest.raises(dawf.InputError, match=message):
         dawf.forecast(fitted[0].problem(), fitted[1], **options)
+
+
+@pytest.mark.parametrize("times", [[8], np.linspace(3.1, 8, 50)])
+def test_noise_for_each_advance_does_not_grow_with_the_number_of_times_asked(times):
+    unit = dawf.Gaussian(sd=1)
+    parts = {"initial": unit, "model_noise": unit, "noise": unit, "data": [0.0, 1, 0]}
+    problem = dawf.FilteringProblem(advance=[[1.0]], **parts)
+    result = dawf.run(problem, dawf.ETKF(members=4000, keep="ensemble"), quiet=True)
+    found = dawf.forecast(problem, result, times, quiet=True)["prediction"]["variance"][-1]
+    assert abs(found / (result["analysis"]["variance"][-1].item() + 5) - 1) < SIGMAS / 2000**0.5

@@ -93,22 +93,28 @@ class Box:
         faces = [density.take(0, axis).reshape(*leading, -1) for axis in range(-self.dimension, 0)]
         return np.concatenate(faces, axis=-1).max(axis=-1) / self._peak(density)
 
+    def dip(self, density: Array) -> Array:
+        """How far the density goes below zero, over its peak."""
+        return -density.min(axis=tuple(range(-self.dimension, 0))).clip(max=0) / self._peak(density)
+
     def warn_if_too_small(self, density: Array) -> None:
         """Whether the box is wide enough, and its grid fine enough, for these densities."""
-        lowest = density.min(axis=tuple(range(-self.dimension, 0))) / self._peak(density)
-        if lowest.min() < -RIPPLE:
-            message = (
-                f"The density dips below zero by {-lowest.min():.1%} of its peak, so the grid does "
-                "not resolve it. Raise `points`, or smooth the initial density."
-            )
-        elif (share := self.edge_share(density).max()) > AT_THE_EDGE:
-            message = (
-                f"Cells reach the edge of the box, at {share:.1%} of the peak density, and come "
-                "back in on the other side. Raise its `length`, or stop sooner."
-            )
-        else:
-            return
-        warnings.warn(message, DawfWarning, stacklevel=4)
+        if message := complaint(self.dip(density).max(), self.edge_share(density).max()):
+            warnings.warn(message, DawfWarning, stacklevel=4)
 
     def _peak(self, density: Array) -> Array:
         return density.max(axis=tuple(range(-self.dimension, 0)))
+
+
+def complaint(dip: float, edge_share: float) -> str | None:
+    if dip > RIPPLE:
+        return (
+            f"The density dips below zero by {dip:.1%} of its peak, so the grid does not resolve "
+            "it. Raise `points`, or smooth the initial density."
+        )
+    if edge_share > AT_THE_EDGE:
+        return (
+            f"Cells reach the edge of the box, at {edge_share:.1%} of the peak density, and come "
+            "back in on the other side. Raise its `length`, or stop sooner."
+        )
+    return None

@@ -45,8 +45,8 @@ class Solver(ABC):
         """Move `state` in place, given the fields at the start and at the end of each step."""
 
     def _stable_step(self, diffusivity: float, drift_rate: float) -> float:
-        """Within this, Euler's method damps every mode, and so does Heun's."""
-        return 2 / (diffusivity * self.box.largest_wavenumber**2 + drift_rate)
+        """Within this, Heun's method damps every mode. With constant coefficients, 2 would do."""
+        return 1.9 / (diffusivity * self.box.largest_wavenumber**2 + drift_rate)
 
     def _march(self, kernel: Changing[Any], initial: Arrays, times: ArrayLike, warn: bool) -> Array:
         """Each part of `initial` is (experiment, ..., point), and the first is the density."""

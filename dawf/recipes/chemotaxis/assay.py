@@ -14,7 +14,7 @@ from dawf.core.model import batched
 from dawf.core.randomness import Purpose, generator
 from dawf.core.settings import keywords
 from dawf.models.chemotaxis import KellerSegel, Kinetic
-from dawf.models.chemotaxis.box import AT_THE_EDGE
+from dawf.models.chemotaxis.box import complaint
 from dawf.problem.inverse import InverseProblem
 from dawf.problem.priors.gaussian import Gaussian
 from dawf.recipes.chemotaxis.design import Design
@@ -88,6 +88,7 @@ class Assay:
             density = solve(kernel, warn=warn)
             derived = self._push_forward(kernel, rows.times, len(density))
             derived["edge_share"] = self.box.edge_share(density).max(axis=(1, 2))
+            derived["dip"] = self.box.dip(density).max(axis=(1, 2))
             return rows.predict(density), derived | ({"density": density} if keep_density else {})
 
         # A stray proposal may reach the edge and do no harm, so a typical kernel is checked now,
@@ -110,7 +111,7 @@ class Assay:
             prior=prior,
             forward=batched(outputs, size=size),
             surrogate=batched(cheap.predict) if surrogate and model == "kinetic" else None,
-            review=_review_edge,
+            review=_review,
             data=data,
             noise=Gaussian(sd=errors),
             dims=dims | {"data": ["measurement"]},
@@ -190,7 +191,7 @@ class Assay:
     ) -> tuple[dict[str, list[str]], dict[str, Any]]:
         grid = list(self.box.axes)
         varies = ["time", *grid][1 + len(grid) - (derived["diffusivity"].ndim - 1) :]
-        axes = {"diffusivity": varies, "drift": [*varies, "component"], "edge_share": []}
+        axes = {"diffusivity": varies, "drift": [*varies, "component"], "edge_share": [], "dip": []}
         axes["density"] = ["experiment", "time", *grid]
         dims = self.kernels.dims | {name: axes[name] for name in derived}
         labels = {"experiment": self.experiments, "time": times, "component": grid}
@@ -199,10 +200,6 @@ class Assay:
         return dims, {axis: each for axis, each in coords.items() if axis in used}
 
 
-def _review_edge(means: Any) -> str | None:
-    if not (share := float(means["edge_share"])) > AT_THE_EDGE:
-        return None
-    return (
-        f"Under the posterior, cells reach the edge of the box, at {share:.1%} of the peak "
-        "density. Raise its `length`."
-    )
+def _review(means: Any) -> str | None:
+    found = complaint(float(means["dip"]), float(means["edge_share"]))
+    return found and f"Under the posterior: {found}"
