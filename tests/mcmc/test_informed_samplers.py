@@ -92,6 +92,21 @@ def test_the_chain_stays_exact_about_a_reference_from_wrong_derivatives():
     assert_moments(result["posterior"]["u"], SMALL.mean, np.diag(SMALL.cov))
 
 
+def test_far_chains_leap_in_although_the_surrogate_errs_most_out_there():
+    def bounded(gain):
+        return dawf.batched(lambda u: gain * np.tanh(u), size=500)
+
+    problem = dawf.InverseProblem(
+        prior=dawf.Gaussian(sd=np.ones(40)),
+        forward=bounded(1),
+        surrogate=bounded(1.02),
+        data=np.zeros(40),
+        noise=dawf.Gaussian(sd=0.01),
+    )
+    result = dawf.run(problem, dawf.PCN(warmup=300, draws=600, thin=1, surrogate_steps=2))
+    assert_moments(result["posterior"]["u"], 0, 1e-4)
+
+
 def test_a_surrogates_failures_cut_nothing_off():
     def cheap(u):
         return SMALL.matrix @ u if u[0] < SMALL.mean[0] + 0.5 else 1 / 0

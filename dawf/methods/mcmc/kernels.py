@@ -54,15 +54,15 @@ def student_step(
 
 
 def leaping_step(
-    chains: Chains, target: Target, step: Array, rng: Generator
+    chains: Chains, target: Target, step: Array, rng: Generator, usual: Kernel = pcn_step
 ) -> tuple[Chains, Array]:
-    """pCN, and now and then an independent draw from a Student-t about the reference.
+    """The `usual` move, and now and then an independent draw from a Student-t about the reference.
 
     Where a misfit levels off, a chain far from the reference would take thousands of steps to
     walk in.
     """
     if rng.random() >= LEAP_SHARE:
-        return pcn_step(chains, target, step, rng)
+        return usual(chains, target, step, rng)
     rows, size = chains.position.shape
     scale = np.sqrt(LEAP_FREEDOM / rng.chisquare(LEAP_FREEDOM, (rows, 1)))
     proposal = target.evaluate(scale * standard_normal(rng, (rows, size)))

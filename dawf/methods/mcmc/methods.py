@@ -77,7 +77,10 @@ class Moves:
         if problem.surrogate and self.surrogate_steps:
             if self.gradients:
                 problem.surrogate.require_derivatives("MALA on a surrogate")
-            kernel = delayed(kernel, self.surrogate_steps)
+            if kernel is leaping_step:  # far out, a surrogate errs too much to screen a leap
+                kernel = functools.partial(kernel, usual=delayed(pcn_step, self.surrogate_steps))
+            else:
+                kernel = delayed(kernel, self.surrogate_steps)
         return kernel if kernel in (pcn_step, student_step) else with_fresh_draws(kernel)
 
 
