@@ -6,9 +6,14 @@ from functools import lru_cache
 from typing import Literal, TypeVar
 
 import numpy as np
-import pyfftw
+import scipy.fft
 
 from dawf.core.arrays import Array
+
+try:
+    import pyfftw
+except ModuleNotFoundError:  # its wheels lag behind Python's releases
+    pyfftw = None
 
 Workspace = TypeVar("Workspace")
 Stage = Callable[[], None]
@@ -26,13 +31,17 @@ def padded(columns: int) -> int:
 
 def work_array(members: int, rows: int, columns: int) -> Array:
     """Complex zeros, aligned so that FFTW always picks the same code. Rows may be padded."""
-    return pyfftw.zeros_aligned((members, rows, padded(columns)), np.complex128, n=64)
+    shape = members, rows, padded(columns)
+    return pyfftw.zeros_aligned(shape, complex, n=64) if pyfftw else np.zeros(shape, complex)
 
 
 def plan(
     source: Array, target: Array, *, axis: int, direction: Literal["FORWARD", "BACKWARD"]
 ) -> Stage:
     """A call that writes the unnormalised transform of `source` to `target`, and keeps `source`."""
+    if not pyfftw:
+        fft, norm = (scipy.fft.fft, None) if direction == "FORWARD" else (scipy.fft.ifft, "forward")
+        return lambda: np.copyto(target, fft(source, axis=axis, norm=norm))
     with _planning:
         # Even FFTW_ESTIMATE takes a plan that other code found by timing, if there is one.
         wisdom = pyfftw.export_wisdom()

@@ -4,7 +4,6 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pyfftw
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -93,7 +92,16 @@ def test_pickled_copies_and_threads_give_the_same_bits():
     )
 
 
+def test_scipys_transforms_give_the_same_flow_as_fftws(monkeypatch):
+    expected = MODEL.evolve(draw(), TIMES)
+    monkeypatch.setattr(fftw, "pyfftw", None)
+    with ThreadPoolExecutor(1) as fresh:  # a new thread makes new plans
+        found = fresh.submit(MODEL.evolve, draw(), TIMES).result()
+    np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
 def test_plans_ignore_the_wisdom_of_other_code_and_leave_it_in_place():
+    pyfftw = pytest.importorskip("pyfftw")
     source, target = fftw.work_array(1, 4, 240), fftw.work_array(1, 4, 240)
 
     def transform():
