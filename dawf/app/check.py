@@ -137,7 +137,10 @@ def check(name: str, overrides: Sequence[str], workers: int | None, hours: float
 
 def duration(seconds: float) -> str:
     units = {"years": 31_557_600, "days": 86_400, "h": 3600, "min": 60, "s": 1, "ms": 1e-3}
-    unit = next((name for name, size in units.items() if seconds >= 2 * size), "ms")
+    unit = next(
+        (name for name, size in units.items() if seconds >= (size if name == "s" else 2 * size)),
+        "ms",
+    )
     return f"{float(f'{seconds / units[unit]:.2g}'):,g} {unit}"
 
 

@@ -34,6 +34,21 @@ app = typer.Typer(
 )
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"dawf {version('dawf')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[bool, Option("--version", callback=_show_version, help="Show it.")] = False,
+) -> None:
+    pass
+
+
 @app.command("list")
 def list_pipelines() -> None:
     """List the pipelines that ship with dawf."""

@@ -16,7 +16,7 @@ from dawf.app.places import Places
 from dawf.app.tables import Tables, only, required
 from dawf.core.arrays import finite_array, positive_number
 from dawf.core.errors import InputError, unknown_name
-from dawf.core.settings import validated
+from dawf.core.settings import Positive, validated
 
 KINDS = ("function", "command", "url")
 
@@ -61,6 +61,9 @@ class DeclaredProblem:
         prior, labels = declared_prior(tables[name], name, self.places)
         data, model = declared_data(tables["data"], self.places), self._model("model")
         fields = {key: each for key, each in tables["noise"].items() if key != "log"}
+        if isinstance(fields.get("sd"), Mapping):
+            data = data.with_errors(validated(fields["sd"], dict[str, Positive], "noise.sd"))
+            fields["sd"] = "error"
         with suppress(KeyError, TypeError, ValueError):  # a number in quotes is no name
             fields["sd"] = float(fields["sd"])
         parts = {"noise": dawf.Gaussian(**fields) if fields else None, **labels}

@@ -91,13 +91,9 @@ def distance(
             "overwrite": overwrite,
         }
         found = distance(problems[0], a, problems[1], b, draws=draws, **options)
-        values = {str(name): float(each) for name, each in found.items()}
         if as_json:
-            plain = {name: each if math.isfinite(each) else None for name, each in values.items()}
+            plain = {n: float(each) if math.isfinite(each) else None for n, each in found.items()}
             print(json.dumps(plain | found.attrs, indent=2))
-            return
-        for name in ("hellinger", "kl", "kl_reverse"):
-            print(f"{name:<12}{values[name]:.6g} ± {values[f'{name}_se']:.2g}")
 
     on_backend(compare, backend, workers)
 

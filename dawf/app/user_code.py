@@ -8,7 +8,8 @@ from typing import Any
 
 import cloudpickle
 
-from dawf.core.errors import InputError, unknown_name
+from dawf.core.errors import DawfError, InputError, ModelError, unknown_name
+from dawf.core.model import Failure
 
 
 def names_code(value: Any) -> bool:
@@ -35,17 +36,17 @@ def _module(path: Path) -> types.ModuleType:
     if name in sys.modules:
         return sys.modules[name]
     if str(path.parent) not in sys.path:
-        sys.path.insert(
-            0, str(path.parent)
-        )  # as for a script, so that it can import its neighbours
+        sys.path.insert(0, str(path.parent))  # as for a script, to import its neighbours
     before = set(sys.modules)
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = str(path)
     try:
         exec(compile(source, path, "exec"), vars(module))
-    except BaseException:
+    except BaseException as error:
         del sys.modules[name]
-        raise
+        if isinstance(error, DawfError) or not isinstance(error, Exception):
+            raise
+        raise ModelError(f"{path.name} cannot be loaded:\n\n{Failure('', error).report}") from None
     for new in sys.modules.keys() - before:
         neighbours = (str(path.parent / f"{new}.py"), str(path.parent / new / "__init__.py"))
         if new == name or getattr(sys.modules[new], "__file__", None) in neighbours:

@@ -27,7 +27,7 @@ def check_backend(backend: Any, workers: int | None) -> Any:
     """Refuse what cannot work. Returns the choice with its defaults filled in."""
     if isinstance(backend, str):
         if backend not in NAMES:
-            raise InputError(unknown_name("backend", backend, NAMES))
+            raise InputError(unknown_name("backend", backend, (*NAMES, "FILE.py:NAME")))
         backend = {"slurm": Slurm(), "srun": Srun(Slurm())}.get(backend, backend)
     elif not isinstance(backend, Backend | Slurm | Srun | None) and not hasattr(
         backend, "register_plugin"

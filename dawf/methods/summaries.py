@@ -5,17 +5,19 @@ import xarray as xr
 from scipy.special import ndtr, ndtri
 
 from dawf.core.arrays import Array
-from dawf.core.protocols import Backend, Tables
+from dawf.core.protocols import Backend, Tables, Verdict
 from dawf.core.randomness import Purpose, generator
 from dawf.core.spread import Spread
 from dawf.core.variables import Layout
 from dawf.problem.inverse import InverseProblem
 from dawf.problem.probe import Probe
 from dawf.stats.moments import Moments
+from dawf.stats.scores import poor_fit
 
 PRIOR_VALUES = 200_000
 PREDICTED_DRAWS = 32
 PREDICTED_VALUES = 2**22
+STRAY = 7  # standard deviations: by chance, one datum in 400 billion
 
 
 def prior_quantiles(problem: InverseProblem) -> Tables:
@@ -46,20 +48,36 @@ def spread_rows(posterior: xr.Dataset, layout: Layout, count: int) -> Array:
 
 
 @np.errstate(all="ignore")
-def predicted(probe: Probe, parameters: Array, backend: Backend) -> Tables:
-    """The model's output over these rows of parameters, and the noise's standard deviation."""
+def judge_fit(verdict: Verdict, probe: Probe, parameters: Array, backend: Backend) -> None:
+    """Add the model's output over these rows of parameters, and say how well it fits."""
     problem = probe.problem
     if not (problem.misfit and len(parameters)):
-        return {}
+        return
     solves = Spread(problem.model, backend, probe.seconds).solve(
         parameters, lambda row: generator(probe.seed, Purpose.DRAW, 2, row)
     )
     solved = np.isfinite(problem.misfit(solves.output, parameters))
     if not solved.any():
-        return {}
-    return fit_table(
-        problem, Moments.of(solves.output[solved].reshape(solved.sum(), -1)), parameters
-    )
+        return
+    outputs = Moments.of(solves.output[solved].reshape(solved.sum(), -1))
+    verdict.tables |= fit_table(problem, outputs, parameters)
+    residuals, present = problem.misfit.residuals(outputs.mean[None])[0], problem.misfit.present
+    if problem.misfit.level is not None:
+        residuals /= problem.misfit.weight
+        residuals /= verdict.tables["predicted"]["noise_sd"].values.ravel()[present]
+    square, worst = np.mean(residuals**2), np.abs(residuals).argmax()
+    verdict.summary.append(f"Fit: residuals of {square**0.5:,.2f} times the noise, in RMS")
+    if poor_fit(square, residuals.size):
+        verdict.warnings.append(
+            f"The model does not fit the data: its residuals are {square**0.5:,.1f} times the "
+            "noise, so the intervals may be far too narrow. Check the model, the units, the "
+            "prior's range and the noise level."
+        )
+    elif abs(residuals[worst]) > STRAY and problem.data is not None:
+        verdict.warnings.append(
+            f"The datum {problem.data.flat[present[worst]]:g} lies {abs(residuals[worst]):.0f} "
+            "standard deviations from the model, and may pull the result. Check it."
+        )
 
 
 def fit_table(problem: InverseProblem, outputs: Moments, parameters: Array | None = None) -> Tables:

@@ -24,7 +24,10 @@ MAX_BATCH_CHECKED = 10**5  # values in a state
 class FilterProbe:
     def __init__(self, problem: Any, seed: int, method: str) -> None:
         if not isinstance(problem, FilteringProblem):
-            raise InputError(f"{method} needs a FilteringProblem, not {type(problem).__name__}.")
+            raise InputError(
+                f"{method} needs a FilteringProblem, not {type(problem).__name__}. In a "
+                "pipeline file, that has [initial] in place of [prior]."
+            )
         self.problem, self.seed, self.repeats = problem, seed, True
         self.seconds = {"advance": 1e-6, "observe": 1e-6}
         self._later: dict[int, Array] = {}

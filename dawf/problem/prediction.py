@@ -14,6 +14,8 @@ from dawf.problem.data import names
 from dawf.problem.data.measurements import Measurements
 from dawf.problem.priors.gaussian import Gaussian
 
+SIX_DIGITS = 5.001e-6  # the rounding of printf's %g
+
 
 def measured_noise(noise: Any, data: Any, parameters: Collection[str] = ()) -> Any:
     """The data's own errors, if there is no `noise` or its `sd` is "error"."""
@@ -111,12 +113,12 @@ def _read_only(column: pd.Series) -> Array:
 
 def _places(offered: Array, wanted: Array) -> Array | slice:
     """Where the data's times are among a solver's, which has rounded them in printing."""
-    tolerance = 1e-6 * np.abs(wanted).clip(1e-3 * np.ptp(wanted))
+    tolerance = SIX_DIGITS * np.abs(wanted).clip(1e-3 * np.ptp(wanted))
     if offered.shape == wanted.shape and (np.abs(offered - wanted) <= tolerance).all():
         return slice(None)
     if offered.ndim != 1 or not (np.diff(offered) > 0).all():
         raise InputError("The times of the model's output must be the data's, or else increase.")
     at = np.searchsorted((offered[1:] + offered[:-1]) / 2, wanted)
     for time in wanted[~(np.abs(offered[at] - wanted) <= tolerance)][:1]:
-        raise InputError(f"The model's output has no row for time {time:g}, and the data have.")
+        raise InputError(f"The model's output has no row for time {time:.12g}, and the data have.")
     return at

@@ -1,5 +1,6 @@
 """A few solves before a run: does the model work, what does it return, and is it the same one?"""
 
+import inspect
 import time
 from collections.abc import Mapping
 
@@ -57,6 +58,7 @@ class Probe:
         """A member's parameters and derived outputs. The first are `stored` whole."""
         self.stored = Layout(parameters | small)
         self._check_names()
+        self._check_all_are_read(first.parameters[0])
 
     @property
     def misfit_spread(self) -> float:
@@ -122,6 +124,19 @@ class Probe:
         self.values.empty(("chain", "draw"))  # refuses dimensions that clash
         observed = self.problem.model.result or Variable(())
         self.problem.labels.check_used({"data": observed, **self.values.variables})
+
+    def _check_all_are_read(self, parameters: Array) -> None:
+        """A program that never gets a parameter would hand back its prior as the posterior."""
+        problem = self.problem
+        if not hasattr(program := inspect.unwrap(problem.model.function), "reads"):
+            return
+        given = problem.prior.unpack(parameters)
+        for name in given if isinstance(given, Mapping) else ["u"]:
+            if not program.reads(name) and name != getattr(problem.noise, "sd_name", None):
+                raise InputError(
+                    f"The parameter {name!r} never reaches the program. Write {{{{ {name} }}}} in "
+                    "a template or an argument, or name it in `arrays`."
+                )
 
 
 def fails_everywhere(problem: InverseProblem, error: Failure | None, tries: int) -> str:

@@ -14,6 +14,7 @@ from dawf.core.variables import Layout
 from dawf.problem.data import names
 
 ADVICE = "Give `observe`, to say how the data depend on the state."
+RENAME = "Give the data and the state the same names, or relate them with `observe`."
 ON_A_POINT = 1e-6  # of the extent of the state
 
 
@@ -30,7 +31,7 @@ def sampling_matrix(layout: Layout, seen: xr.DataArray, variables: list[str]) ->
         name = next(iter(own.values())) if len(own) == len(variables) == 1 else None
         name = variable if variable in layout.variables else own.get(names.key(variable), name)
         if name is None:
-            raise InputError(f"The state {list(own.values())} has no {variable!r}. {ADVICE}")
+            raise InputError(f"The state {list(own.values())} has no {variable!r}. {RENAME}")
         rows = np.flatnonzero(owners == variable)
         places = {axis: labels[axis][rows] for axis in sorted(placed)}
         entries += [

@@ -10,6 +10,11 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from dawf.core.arrays import Array
 
 MAIN, SECOND, MUTED = "tab:blue", "tab:red", "0.55"
+DATES: dict[str, Any] = {  # each day has its month, or it would be read as of the last tick's
+    "formats": ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"],
+    "zero_formats": ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"],
+    "offset_formats": ["", "%Y", "%Y", "%Y-%m-%d", "%Y-%m-%d", "%Y-%m-%d %H:%M"],
+}
 
 
 def given_or_new(ax: Axes | None) -> Axes:
@@ -38,8 +43,8 @@ def along(ax: Axes, array: xr.DataArray, dim: Any) -> Array:
     if array[dim].dtype.kind not in "iufM":
         return np.arange(array.sizes[dim])
     if array[dim].dtype.kind == "M":
-        ax.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=7))
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        ax.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=6, minticks=3))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, **DATES))
     return array[dim].values
 
 
@@ -48,3 +53,5 @@ def band(ax: Axes, x: Array, mean: Array, sd: Array, colour: str, label: str) ->
     x, mean, sd = x[order], mean[order], sd[order]
     ax.fill_between(x, mean - 1.96 * sd, mean + 1.96 * sd, color=colour, alpha=0.25, linewidth=0)
     ax.plot(x, mean, color=colour, label=label, marker="_" if len(x) < 3 else None)
+    if len(x) == 1:  # a band of no width
+        ax.errorbar(x, mean, 1.96 * sd, color=colour)

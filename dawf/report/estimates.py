@@ -21,8 +21,8 @@ QUANTILES = {"2.5%": 0.025, "median": 0.5, "97.5%": 0.975}
 def estimates(result: Any, *, whole: bool = True) -> pd.DataFrame:
     """A row for each value of each variable; for a filter or a forecast, at each time too.
 
-    Unless `whole`, a few values stand for a large variable, a filter gives its last time, and a
-    sweep its rates.
+    Unless `whole`, a few values stand for a large variable, a filter gives its last time, a
+    smoother its first, and a sweep its rates.
     """
     view = View.of(result)
     if table := view.group("distance"):
@@ -30,7 +30,8 @@ def estimates(result: Any, *, whole: bool = True) -> pd.DataFrame:
     if study := view.group("study"):
         rates = _rates(study)
         return rates if len(rates) and not whole else _points(study, whole)
-    if whole and sum(mean.size for mean, _ in view.moments.values()) > MAX_ROWS:
+    groups = view.passes.values() or [view.moments]
+    if whole and sum(mean.size for each in groups for mean, _ in each.values()) > MAX_ROWS:
         raise InputError(f"A table can have at most {MAX_ROWS:,} rows. Export NetCDF instead.")
     parts = [
         (_over_time if view.over_time(name) else _of_posterior)(view, name, whole).assign(
@@ -71,11 +72,16 @@ def _of_posterior(view: View, name: str, whole: bool) -> pd.DataFrame:
 
 
 def _over_time(view: View, name: str, whole: bool) -> pd.DataFrame:
-    columns, (mean, variance) = _columns(view, name, whole), view.moments[name]
+    parts = {kind: _of_pass(view, name, kind, whole) for kind in view.passes}
+    table = pd.concat(parts, names=["estimate"])
+    return table.reset_index("estimate", drop=len(parts) == 1)
+
+
+def _of_pass(view: View, name: str, kind: str, whole: bool) -> pd.DataFrame:
+    columns, (mean, variance) = _columns(view, name, whole), view.passes[kind][name]
     if not whole:
-        rows = (
-            slice(-1, None) if view.timed == "analysis" else slice(None, None, -(-len(mean) // 5))
-        )
+        ends = {"filtered": slice(-1, None), "smoothed": slice(1)}
+        rows = ends.get(kind, slice((len(mean) - 1) % (gap := -(-len(mean) // 5)), None, gap))
         mean, variance = mean[rows], variance[rows]
     means, variances = (
         read_columns(each, columns, len(each), 0).ravel() for each in (mean, variance)

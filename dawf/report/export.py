@@ -28,7 +28,7 @@ def export(result: Any, path: str | os.PathLike[str], *, overwrite: bool = False
 
 def _csv(view: View, path: Path) -> None:
     if (table := estimates(view)).empty:
-        raise InputError("The run has no estimates yet.")
+        raise InputError("The run has no estimates for a table, or none yet. A .nc file takes all.")
     for name in table.columns[[each.kind not in "biufM" for each in table.dtypes]]:
         table[name] = table[name].map(_inert)
     # The mark tells Excel that this is UTF-8.

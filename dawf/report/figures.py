@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from dawf.core.errors import InputError
 from dawf.report.filter_plots import error, innovations, ranks, state
-from dawf.report.fit_plot import fit
+from dawf.report.fit_plot import fit, measured_variables
 from dawf.report.sampler_plots import field, ladder, marginal, trace
 from dawf.report.study_plots import measured, rates
 from dawf.report.view import SMALL, View
@@ -41,7 +41,7 @@ def write_pdfs(
         Path(folder).mkdir(parents=True, exist_ok=True)
         with rc_context({"pdf.fonttype": 42}):
             for name, figure in drawn.items():
-                figure.savefig(Path(folder, re.sub(r"[^\w -]", "_", name) + ".pdf"))
+                figure.savefig(Path(folder, re.sub(r"[^\w-]", "-", name) + ".pdf"))
     except OSError as problem:
         raise InputError(f"Cannot write to {folder}: {problem.strerror}.") from None
 
@@ -53,7 +53,7 @@ def _of_posterior(view: View) -> dict[str, Panels]:
     return {
         "prior and posterior": [partial(marginal, **each) for each in values],
         "fields": _fields(view),
-        "fit": [fit] if view.group("predicted") else [],
+        "fit": _fits(view) if view.group("predicted") else [],
         "traces": [
             partial(trace, **each) for each in [{"name": "misfit"}, *values] if chains and values
         ],
@@ -69,7 +69,7 @@ def _of_filter(view: View) -> dict[str, Panels]:
         "state": [partial(state, **each) for each in _values(view, names)],
         "fields": _fields(view),
         "error and spread": [partial(error, name=name) for name in filtered],
-        "innovations": [innovations, fit] if view.group("innovation") else [],
+        "innovations": [innovations, *_fits(view)] if view.group("innovation") else [],
         "ranks": [partial(ranks, name=name) for name in ranked],
     }
 
@@ -79,6 +79,10 @@ def _values(view: View, names: list[str]) -> list[dict[str, Any]]:
     pairs = [(rank, name, int(i)) for name in names for rank, i in enumerate(view.shown(name))]
     kept = sorted(pairs, key=lambda pair: pair[0])[:MAX_PANELS]
     return [{"name": pair[1], "index": pair[2]} for pair in pairs if pair in kept]
+
+
+def _fits(view: View) -> Panels:
+    return [partial(fit, name=name) for name in measured_variables(view)]
 
 
 def _fields(view: View) -> Panels:

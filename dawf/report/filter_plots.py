@@ -11,21 +11,26 @@ from dawf.report.axes import MAIN, MUTED, SECOND, along, band, given_or_new, tex
 from dawf.report.sampler_plots import Index
 from dawf.report.view import View, thinned
 
+COLOURS = {"filtered": MAIN, "smoothed": "tab:green", "forecast": "tab:orange"}
+
 
 def state(
     result: Any, name: str | None = None, index: Index = 0, *, ax: Axes | None = None
 ) -> Axes:
-    """One value over time, with its 95% band. It serves a forecast too."""
+    """One value over time, with its 95% band: filtered, smoothed and forecast, as there are."""
     view = View.of(result)
     if not view.over_time(name := view.variable(name)):
         raise InputError(f"{name!r} is not the state of a filter or a forecast over time.")
     column, ax = view.column(name, index), given_or_new(ax)
-    mean, variance = (
-        view.series(kind, name, each, column, 0)
-        for kind, each in zip(("mean", "variance"), view.moments[name], strict=True)
-    )
-    times = along(ax, thinned(view.moments[name][0]["time"], "time"), "time")
-    band(ax, times, mean, np.sqrt(variance), MAIN, "mean ± 1.96 sd")
+    for kind, moments in view.passes.items():
+        mean, variance = (
+            view.series(f"{kind} {moment}", name, each, column, 0)
+            for moment, each in enumerate(moments[name])
+        )
+        times = along(ax, thinned(moments[name][0]["time"], "time"), "time")
+        band(ax, times, mean, np.sqrt(variance), COLOURS[kind], kind)
+    if len(view.passes) > 1:
+        ax.legend(fontsize="small")
     ax.set_ylabel(text(view.axis_label(name, column)))
     return ax
 
@@ -44,7 +49,7 @@ def error(result: Any, name: str | None = None, *, ax: Axes | None = None) -> Ax
         times = along(ax, rows, "time")
         spread = np.sqrt([np.nanmean(rows.variable[row].values) for row in range(len(rows))])
     ax.plot(times, spread, color=MAIN, label="spread")
-    ax.set(ylim=(0, None), ylabel=text(view.variable(name)))
+    ax.set(ylim=(0, None), ylabel=text(view.with_units(view.variable(name))))
     ax.legend(fontsize="small")
     return ax
 

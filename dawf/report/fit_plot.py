@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from dawf.core.errors import InputError, unknown_name
 from dawf.report.axes import MAIN, along, band, given_or_new, text, titled
 from dawf.report.view import View, thinned, tick
 
@@ -14,10 +15,18 @@ MAX_SERIES = 6
 MAX_POINTS = 4000
 
 
-def fit(result: Any, *, ax: Axes | None = None) -> Axes:
-    """A few series are drawn along their axis. Other data are drawn against their predictions."""
-    table, ax = predictions(View.of(result)), given_or_new(ax)
+def fit(result: Any, name: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """A few series, or the one of that `name`, are drawn along their axis. Other data are drawn
+    against their predictions."""
+    table = predictions(View.of(result))
     data, series = table["data"], _series(table)
+    if name is not None:
+        if name not in series:
+            raise InputError(unknown_name("series of data", name, series))
+        data, series = series[name]["data"].rename(name), {"": series[name]}
+        if "units" in data.coords and (units := data["units"].values.flat[0]):
+            data = data.assign_attrs(units=units)
+    ax = given_or_new(ax)
     if not series:
         ax.plot(
             table["mean"].values.ravel(), data.values.ravel(), ".", ms=3, alpha=0.5, rasterized=True
@@ -27,7 +36,8 @@ def fit(result: Any, *, ax: Axes | None = None) -> Axes:
         return ax
     for number, (label, each) in enumerate(series.items()):
         x, colour = along(ax, each["data"], each["data"].dims[0]), f"C{number}" if label else MAIN
-        band(ax, x, each["mean"].values, each["sd"].values, colour, text(label or "predicted, 95%"))
+        legend = label or "predicted" + ", 95%" * bool((each["sd"] > 0).any())
+        band(ax, x, each["mean"].values, each["sd"].values, colour, text(legend))
         bars = 1.96 * each["noise_sd"].values if "noise_sd" in each and len(x) <= 200 else None
         style: dict[str, Any] = {
             "fmt": ".",
@@ -39,6 +49,13 @@ def fit(result: Any, *, ax: Axes | None = None) -> Axes:
     ax.set_ylabel(titled(data))
     ax.legend(fontsize="small")
     return ax
+
+
+def measured_variables(view: View) -> list[str | None]:
+    """What deserves a panel of its own, since variables may differ in their units."""
+    table = predictions(view)
+    names = list(_series(table)) if "variable" in table.coords else []
+    return [*names] if len(names) > 1 else [None]
 
 
 def predictions(view: View) -> xr.Dataset:

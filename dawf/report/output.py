@@ -12,7 +12,9 @@ from dawf.core.errors import InputError
 def new_file(path: Path, overwrite: bool) -> Iterator[Path]:
     """Yields a scratch file, which then becomes `path`."""
     if path.is_dir() or (path.exists() and not overwrite):
-        raise InputError(f"{path} exists. Choose another name, or replace a file with `overwrite`.")
+        raise InputError(
+            f"{path} exists. Choose another name, or replace it with overwrite=True or --overwrite."
+        )
     scratch = path.with_name(f".dawf-{uuid.uuid4().hex}")
     try:
         scratch.touch()

@@ -86,7 +86,7 @@ def field(
         mean, variance = (
             thinned(each, dim, PIXELS * (5 if each.ndim == 1 else 1)) for each in (mean, variance)
         )
-    label = text(name + (f" ({units})" if (units := view.units(name)) else ""))
+    label = text(view.with_units(name))
     x = along(ax, mean, mean.dims[0])
     if mean.ndim == 1:
         if name in (prior := view.group("prior_quantiles")):
@@ -96,7 +96,9 @@ def field(
             ax.fill_between(x, *ends.values, color=MUTED, alpha=0.2, lw=0, label="prior, 95%")
         band(ax, x, mean.values, np.sqrt(variance.values), MAIN, "mean ± 1.96 sd")
         ax.set_ylabel(label)
-        ax.legend(fontsize="small")
+        ax.legend(
+            fontsize="small", ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False
+        )
         return ax
     across = mean[mean.dims[1]]
     y = across.values if across.dtype.kind in "iuf" else np.arange(across.size)

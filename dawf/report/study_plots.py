@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogFormatter
 
 from dawf.core.errors import InputError, unknown_name
 from dawf.report.axes import given_or_new, text
@@ -38,6 +39,8 @@ def rates(result: Any, name: str | None = None, *, ax: Axes | None = None) -> Ax
         ax.errorbar(x, values.isel(at), bars, fmt="o-", ms=4, capsize=2, label=text(label) or None)
     if f"{name}_rate" in study:
         ax.set(xscale="log", yscale="log")
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.4)))
     ax.set(xlabel=text(dim), ylabel=text(name))
     if ax.get_legend_handles_labels()[0]:
         ax.legend(fontsize="x-small")

@@ -2,20 +2,16 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from dawf.report.fit_plot import predictions
 from dawf.report.view import View
-from dawf.stats.scores import poor_fit
 from dawf.store.status import as_lines, status
 
-TOO_SMALL, ENOUGH_DATA = 0.2, 50
+CHECKS = {"diagnostics", "innovation", "distance", "prediction"}  # groups of a checked result
 APPROXIMATE = ("MAP", "ESMDA")
 
 
 class Judgement(NamedTuple):
     kind: str
-    """good, doubtful or unfinished."""
+    """good, doubtful, or unsure."""
     headline: str
     advice: list[str]
     facts: list[str]
@@ -29,35 +25,21 @@ def judge(view: View) -> Judgement:
             "Let it finish, or repeat its command if it has stopped. Only then is it checked."
         ]
         return Judgement(
-            "unfinished", "Do not rely on this yet: the run is not finished.", advice, facts
+            "unsure", "Do not rely on this yet: the run is not finished.", advice, facts
         )
     advice, facts = list(attrs.get("warnings", [])), list(attrs["summary"])
-    if view.group("predicted") and not view.group("fit"):  # ES-MDA judges its own
-        table = predictions(view)
-        squares = (((table["data"] - table["mean"]) / table["noise_sd"]) ** 2).values
-        if (squares := squares[np.isfinite(squares)]).size:
-            facts.append(f"Fit: mean square {squares.mean():.2f} of the noise's")
-        if squares.size and poor_fit(squares.mean(), squares.size):
-            advice.append(
-                f"The model does not fit the data: its residuals are {squares.mean() ** 0.5:.2g} "
-                "times the noise, so the intervals may be far too narrow. Check the model, the "
-                "units, the prior's range and the noise level."
-            )
-    innovation = view.group("innovation")
-    if (
-        innovation
-        and innovation["count"].sum() >= ENOUGH_DATA
-        and innovation["chi_squared"].mean() < TOO_SMALL
-    ):
-        advice.append(
-            "The innovations are far smaller than the filter expects, so it makes little use of "
-            "the data. Lower the noise, the model noise or the inflation."
-        )
     if advice:
         return Judgement("doubtful", "Do not trust this result as it stands.", advice, facts)
     if attrs.get("method", {}).get("name") in APPROXIMATE:
         headline = "This result passed its checks, but it is an approximation."
         return Judgement(
             "good", headline, ["Where the tails matter, check it with PCN or SMC."], facts
+        )
+    if view.group("study"):
+        advice = ["A sweep is as exact as the method and the measure of its points."]
+        return Judgement("good", "No point of this sweep warned.", advice, facts)
+    if not CHECKS & view.tree.children.keys():
+        return Judgement(
+            "unsure", "It finished, but dawf has no checks for this method.", [], facts
         )
     return Judgement("good", "This result can be trusted: it passed every check.", [], facts)

@@ -17,12 +17,15 @@ from dawf.store.reader import opened
 SMALL = 12  # a variable of up to this many values is shown whole
 SHOWN_OF_LARGE = 3
 ROWS = 2000  # draws of a chain, or times
+Moments = dict[str, tuple[xr.DataArray, xr.DataArray]]
 
 
 class View:
     def __init__(self, result: Any) -> None:
         self.store = Path(result).expanduser() if isinstance(result, str | os.PathLike) else None
         self.tree = opened(result)
+        if not self.tree.is_root:
+            raise InputError(f"Give the whole result, not its group {self.tree.name!r}.")
         self._read: dict[tuple[Any, ...], Array] = {}
 
     @classmethod
@@ -48,19 +51,23 @@ class View:
         )
 
     @cached_property
-    def moments(self) -> dict[str, tuple[xr.DataArray, xr.DataArray]]:
+    def moments(self) -> Moments:
         """Each variable's mean and variance. The parameters come first."""
-        if self.timed and "mean" in (plain := self.group(self.timed)):
-            return {
-                "state" if self.timed == "analysis" else "prediction": (
-                    plain["mean"],
-                    plain["variance"],
-                )
-            }
-        means = self.group(f"{self.timed}/mean" if self.timed else "posterior_mean") or self.group(
-            "map"
-        )
-        variances = self.group(f"{self.timed}/variance" if self.timed else "posterior_variance")
+        return self.moments_in(self.timed)
+
+    @cached_property
+    def passes(self) -> dict[str, Moments]:
+        """Each kind of estimate over time that the result has."""
+        names = {"analysis": "filtered", "smoothed": "smoothed", "prediction": "forecast"}
+        return {kind: found for group, kind in names.items() if (found := self.moments_in(group))}
+
+    def moments_in(self, timed: str | None) -> Moments:
+        if timed and "mean" in (plain := self.group(timed)):
+            name = "state" if self.timed == "analysis" else "prediction"
+            return {name: (plain["mean"], plain["variance"])}
+        means = self.group(f"{timed}/mean" if timed else "posterior_mean")
+        variances = self.group(f"{timed}/variance" if timed else "posterior_variance")
+        means = means or self.group("map")
         names = [str(name) for name in means if name in variances]
         names.sort(key=lambda name: (name not in self.group("prior_quantiles"), name))
         return {name: (means[name], variances[name]) for name in names}
@@ -127,9 +134,11 @@ class View:
             (str(each.units) for each in sources if each is not None and "units" in each.attrs), ""
         )
 
+    def with_units(self, name: str, label: str = "") -> str:
+        return (label or name) + (f" ({units})" if (units := self.units(name)) else "")
+
     def axis_label(self, name: str, column: int) -> str:
-        [label], units = self.labels(name, np.array([column])), self.units(name)
-        return f"{label} ({units})" if units else label
+        return self.with_units(name, *self.labels(name, np.array([column])))
 
 
 def tick(value: Any) -> str:

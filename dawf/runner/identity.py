@@ -4,6 +4,7 @@ import functools
 import json
 import platform
 from importlib.metadata import version
+from importlib.util import find_spec
 from typing import Any
 
 from threadpoolctl import threadpool_info
@@ -47,7 +48,7 @@ def continue_run(
     if reasons:
         raise InputError(
             f"{journal.store} holds another run: {'; '.join(reasons)}. Choose another path, or "
-            "replace it with `overwrite`."
+            "replace it with overwrite=True or --overwrite."
         )
     added = [each for each in attrs["environments"] if each not in stored["environments"]]
     kept = {name: stored[name] for name in ("pipeline",) if name in stored}
@@ -68,4 +69,4 @@ def _environment() -> dict[str, str]:
         "python": platform.python_version(),
         "cpu": f"{platform.machine()} {get_host_cpu_name()}",
         "blas": " ".join(sorted(kernels)),
-    } | {name: version(name) for name in LIBRARIES}
+    } | {name: version(name) for name in LIBRARIES if find_spec(name)}

@@ -74,7 +74,7 @@ def run(
             tune_allocator(reuse=place.in_process or not plan.resident)
             result = job.carry_out(place, quiet)
 
-    if not quiet:
+    if not quiet and result.attrs["summary"]:
         print(*result.attrs["summary"], sep="\n", file=sys.stderr)
     for message in result.attrs["warnings"]:
         warnings.warn(message, DawfWarning, stacklevel=2)

@@ -22,7 +22,7 @@ def status(store: Path) -> dict[str, Any]:
         "stage": None if commit.finished else stage_at(commit.stages, commit.step)[0],
         "step": commit.step,
         "steps": commit.steps,
-        "stored": dict(commit.lengths.values()),
+        "stored": dict(sorted(commit.lengths.values())),  # the longest along each dimension
         "seconds": commit.seconds,
         "seconds_left": left,
         "seconds_since_commit": time.time() - journal.record.stat().st_mtime,
@@ -33,11 +33,12 @@ def status(store: Path) -> dict[str, Any]:
 
 
 def as_lines(report: dict[str, Any]) -> list[str]:
-    stored = ", ".join(f"{length:,} along {dim}" for dim, length in report["stored"].items())
+    lengths = [f"{length:,} along {dim}" for dim, length in report["stored"].items() if length]
+    stored = [f"Stored: {', '.join(lengths)}"] if lengths else []
     opening = f"{report['method']['name']}, {report['state']} after {clock(report['seconds'])}"
     if report["state"] == "finished":
         warnings = [f"Warning: {message}" for message in report["warnings"]]
-        return [opening, f"Stored: {stored}", *report["summary"], *warnings]
+        return [opening, *stored, *report["summary"], *warnings]
     progress = f"Progress: {report['stage']}, step {report['step']:,} of {report['steps']:,}"
     if report["seconds_left"]:
         progress += f", about {clock(report['seconds_left'])} left"
@@ -48,7 +49,7 @@ def as_lines(report: dict[str, Any]) -> list[str]:
     closing = f"Last commit: {clock(report['seconds_since_commit'])} ago"
     if report["state"] == "stopped":
         closing += ". Repeat the command to carry on."
-    return [opening, progress, f"Stored: {stored}", *health, closing]
+    return [opening, progress, *stored, *health, closing]
 
 
 def stage_at(stages: Sequence[tuple[str, int]], step: int) -> tuple[str, int]:

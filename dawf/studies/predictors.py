@@ -13,7 +13,7 @@ from dawf.core.arrays import Array, finite_array
 from dawf.core.errors import InputError, SolveFailed
 from dawf.core.model import Model, batched, declares
 from dawf.core.randomness import Purpose, child, generator
-from dawf.core.variables import Layout, Variable, plain_coords
+from dawf.core.variables import Layout, Variable, plain_coords, unit_attrs
 from dawf.problem.data.clock import Clock
 from dawf.problem.filtering import FilteringProblem
 from dawf.problem.inverse import InverseProblem
@@ -33,10 +33,12 @@ def of_posterior(
     if times is None and predict is None and problem.misfit and own.result:
         return draws, own, Layout({"prediction": own.result})
     function = predict or getattr(inspect.unwrap(own.function, stop=_predicts), "predict", None)
-    if times is None or not callable(function):
+    if times is None:
+        raise InputError("This forecast needs `times`.")
+    if not callable(function):
         raise InputError(
-            "This forecast needs `times`, and a function `predict(parameter, times)` that returns "
-            "an array with a row for each time."
+            "The model gives only the data's times. For others, give `predict` (or --predict): a "
+            "function of (parameter, times) that returns an array with a row for each time."
         )
     when = _checked(times, problem.clock)
     at_times = _AtTimes(function, when)
@@ -80,7 +82,10 @@ def of_filter(
         kept = result["ensemble"].to_dataset().expand_dims("time")
     else:
         wanted = "ensemble" if used[0] == last else "members"
-        raise InputError(f"For these times, the filter must be run with keep=[{wanted!r}].")
+        raise InputError(
+            f"For these times, the filter must be run with keep=[{wanted!r}], or with "
+            f"`--set method.keep={wanted}`."
+        )
     starts = Layout(
         {n: Variable((used.size, *each.shape)) for n, each in space.layout.variables.items()}
     )
@@ -91,6 +96,7 @@ def of_filter(
                 (when.size, *each.shape),
                 ("time", *each.axes(name)),
                 {**each.labels(each.axes(name)), "time": problem.clock.labels(when)},
+                attrs=each.attrs,
             )
             for name, each in space.layout.variables.items()
         }
@@ -176,5 +182,10 @@ def _labelled(example: Any, times: Array) -> Variable:
     shape = np.shape(example)
     if isinstance(example, xr.DataArray) and example.dims[0] == "time":
         coords = {n: each for n, each in plain_coords(example).items() if each.ndim}
-        return Variable(shape, tuple(map(str, example.dims)), {**coords, "time": times})
+        return Variable(
+            shape,
+            tuple(map(str, example.dims)),
+            {**coords, "time": times},
+            attrs=unit_attrs(example.attrs.get("units")),
+        )
     return Variable(shape, ("time", *Variable(shape).axes("prediction")[1:]), {"time": times})

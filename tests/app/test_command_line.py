@@ -85,7 +85,7 @@ def test_a_pipeline_and_its_neighbours_reach_a_running_schedulers_workers(study)
         ("--set=problem.function=model.py:mak", "Did you mean 'make'?"),
         ("--set=problem.function=gone.py:make", "there is no file"),
         ("--set=draws=5", "TABLE.KEY=VALUE"),
-        ("--set=method.draws=1e15", "of disk"),
+        ("--set=method.draws=1e15", "less than or equal to"),
         ("--backend=desk", "Did you mean 'dask'?"),
     ],
 )

@@ -20,7 +20,7 @@ REFERENCE = (Path(__file__).resolve().parents[2] / "docs" / "pipeline-file.md").
 PRIORS, RIVER, _ = re.findall(r"^```toml\n(.*?)^```", REFERENCE, re.DOTALL | re.MULTILINE)
 REST = """
 [model]
-command = ["echo", "1", "2"]
+command = ["sh", "-c", "echo 1 2", "{{ rate, share, start, source, conductivity }}"]
 [data]
 file = "data.csv"
 [noise]
@@ -200,3 +200,23 @@ def test_only_an_unchanged_shipped_pipeline_is_rebuilt_from_its_record(folder, d
     ):
         with pytest.raises(dawf.InputError, match="not made by a shipped"):
             Pipeline.of_record(forged, 0)
+
+
+@pytest.mark.parametrize(
+    "data", ["time,flow,head\n1,5,6\n", "time,variable,value\n1,flow,5\n1,head,6\n"]
+)
+def test_the_noise_can_be_given_by_variable(data, folder):
+    (folder / "data.csv").write_text(data)
+    problem = Pipeline.load("study", ["noise.sd={head=0.1, flow=2}"]).problem()
+    assert dict(zip(problem.data.flat, problem.noise.sd.flat, strict=True)) == {5: 2, 6: 0.1}
+    with pytest.raises(dawf.InputError, match="The noise is given for"):
+        Pipeline.load("study", ["noise.sd={head=0.1}"]).problem()
+
+
+def test_code_that_cannot_be_loaded_shows_the_users_line_alone(folder, dawf_here):
+    (folder / "make.py").write_text("import numpy\nnumpy.nothing\n")
+    (folder / "pipeline.toml").write_text('[problem]\nfunction="make.py:f"\n[method]\nname="PCN"')
+    status, printed = dawf_here("check", folder)
+    assert status
+    assert re.search("make.py cannot be loaded.*line 2", printed, re.DOTALL)
+    assert "user_code" not in printed

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from helpers import Linear, assert_same_bits, short_run
@@ -121,8 +123,8 @@ def test_the_forcing_problems_spectrum_is_as_published_and_the_same_on_workers(t
 
 
 def test_an_optimiser_that_did_not_converge_says_why():
-    with pytest.warns(dawf.DawfWarning, match="did not converge.*derivatives are wrong"):
-        dawf.run(curved(adjoint_factor=-1, noise=dawf.Gaussian(sd=0.01)), dawf.MAP())
+    result = short_run(curved(adjoint_factor=-1, noise=dawf.Gaussian(sd=0.01)), dawf.MAP())
+    assert re.search("did not converge.*derivatives are wrong", result.attrs["warnings"][0])
     scales = np.logspace(0, 5, 300)
     forward = dawf.differentiable(
         lambda u: scales * u**3, adjoint=lambda u, v: 3 * scales * u**2 * v

@@ -185,7 +185,7 @@ def test_a_model_that_does_not_repeat_itself_is_reported():
         (lambda: dawf.PCN(reference="laplacian"), "'prior'"),
         (lambda: dawf.PCN(reference="supplied"), "the problem has no `reference`"),
         (lambda: dawf.PCN(ladder_from="reference", reference="learnt"), "not learnt"),
-        (lambda: dawf.PCN(draws=10**12), "of memory.*`store`"),
+        (lambda: dawf.PCN(draws=10**9, chains=1000), "of memory.*`store`"),
         (lambda: dawf.MCMC(), "needs `kernel`"),
         (lambda: dawf.MCMC(kernel=lambda chains, *rest: chains), "must return the chains"),
         (lambda: dawf.PCN, "must be a method"),

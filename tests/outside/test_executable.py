@@ -15,6 +15,7 @@ from distributed import Client, LocalCluster
 from helpers import short_run, wait_for
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import dawf
 
@@ -248,3 +249,22 @@ def test_a_filter_runs_programs_with_times_rows_and_a_seed():
 def test_a_bad_setting_is_named(options, message, built):
     with pytest.raises(dawf.InputError, match=message):
         dawf.Executable(folder=built, **options)(1.0)
+
+
+def test_a_parameter_that_never_reaches_the_program_is_refused():
+    prior = dawf.Independent({"a": UNIT, "b": UNIT, "sigma": stats.lognorm(1)})
+    parts = {"prior": prior, "data": [0.0], "noise": dawf.Gaussian(sd="sigma")}
+    problem = dawf.InverseProblem(forward=dawf.Executable(command=["echo", "{{ a }}"]), **parts)
+    with pytest.raises(dawf.InputError, match="'b' never reaches the program"):
+        dawf.run(problem, dawf.PCN())
+
+
+def test_times_that_a_solver_prints_to_six_digits_are_the_datas():
+    times = [1 / 3, 1.234564999, 7e5 / 3]
+    printed = "time value\\n" + "".join(
+        f"{time:g} {row}\\n" for row, time in enumerate([0, *times])
+    )
+    model = dawf.Executable(command=["printf", printed])
+    data = dawf.read_data(pd.DataFrame({"time": times, "value": 0}))
+    problem = dawf.InverseProblem(prior=UNIT, forward=model, data=data, noise=UNIT)
+    assert problem.evaluate(np.zeros((1, 1))).output.ravel().tolist() == [1, 2, 3]

@@ -260,3 +260,12 @@ def test_a_formula_that_was_never_worked_out_is_not_a_missing_value(tmp_path):
     )
     with pytest.raises(dawf.InputError, match="formula in cell B3"):
         dawf.read_data(tmp_path / "a.xlsx")
+
+
+def test_a_loggers_mark_of_a_gap_is_not_taken_for_a_measurement():
+    table = pd.DataFrame({"time": [1, 2, 3], "value": [1.5, -999, 2.5]})
+    with pytest.raises(dawf.InputError, match=r"set `missing` to \[-999\]"):
+        dawf.read_data(table)
+    assert np.isnan(dawf.read_data(table, missing=[-999]).values).sum() == 1
+    assert dawf.read_data(table, missing=[]).values.min() == -999
+    assert dawf.read_data(table.assign(value=[-990, -999, -1010])).values.size == 3

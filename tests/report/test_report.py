@@ -122,7 +122,29 @@ def test_the_stored_fit_is_the_posterior_predictive():
 def test_short_chains_and_a_poor_fit_are_not_trusted(tmp_path):
     problem = Linear().problem(noise=dawf.Gaussian(sd=0.01))
     text = page_of(short_run(problem, dawf.PCN(draws=20, thin=1, warmup=1000)), tmp_path).text
-    assert all(each in text for each in ("Do not trust", "Raise `draws`", "does not fit the data"))
+    assert all(each in text for each in ("Do not trust", "Raise  draws", "does not fit the data"))
+
+
+def test_a_run_warns_of_one_stray_datum_among_many():
+    data = np.random.default_rng(0).standard_normal(400)
+    data[7] = 9.25
+    unit = dawf.Gaussian(sd=1)
+    problem = dawf.InverseProblem(prior=unit, forward=lambda u: u + 0 * data, data=data, noise=unit)
+    with pytest.warns(dawf.DawfWarning, match="The datum 9.25 lies 9 standard deviations"):
+        dawf.run(problem, dawf.PCN(thin=2, warmup=500))
+
+
+def test_a_filters_estimates_include_its_smoother_and_its_forecast():
+    unit = dawf.Gaussian(sd=1)
+    problem = dawf.FilteringProblem(
+        initial=unit, advance=np.eye(1), data=[3.0, 6.0], times=[1, 2], noise=unit
+    )
+    result = dawf.run(problem, dawf.ETKF(members=4000, lag=2, lead_times=[1]), quiet=True)
+    means = dawf.report.estimates(result).set_index(["estimate", "time"])["mean"]
+    exact = {("filtered", 1): 1.5, ("smoothed", 1): 3, ("forecast", 3): 3}
+    np.testing.assert_allclose(
+        means[list(exact)], list(exact.values()), atol=SIGMAS * 2 / 4000**0.5
+    )
 
 
 def test_a_run_that_has_stopped_gets_a_page_too(tmp_path, commit_every_step):

@@ -248,7 +248,7 @@ def test_a_foreign_or_unwritable_path_is_refused_even_with_overwrite(tmp_path):
 
 def test_a_run_too_large_for_the_disk_is_refused(store):
     with pytest.raises(dawf.InputError, match="of disk"):
-        dawf.run(PROBLEM, replace(METHOD, draws=10**14), store=store)
+        dawf.run(PROBLEM, replace(METHOD, draws=10**9, chains=10_000), store=store)
     assert not store.exists()
 
 

@@ -86,7 +86,7 @@ def test_a_filters_members_are_carried_on_from_the_latest_analysis():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"times": [1.0]}, "needs `times`, and a function"),
+        ({"times": [1.0]}, "give `predict`"),
         ({"times": [2.0, 1.0], "predict": polynomial}, "increasing"),
         ({"times": [1.0], "predict": lambda u, times: u}, "a row for each of 1 times"),
     ],

@@ -13,6 +13,7 @@ from dawf.problem.filtering import FilteringProblem
 WINDOWS = (5, 20, 100)  # cycles
 FALSE_ALARM = 1e-7
 MILD_EXCESS = 2.0  # a well-tuned ensemble is often somewhat too narrow
+TOO_SMALL, ENOUGH_DATA = 0.2, 50
 
 
 def judge_filter(result: Tables, settings: dict[str, Any], problem: FilteringProblem) -> Verdict:
@@ -44,6 +45,11 @@ def judge_filter(result: Tables, settings: dict[str, Any], problem: FilteringPro
         verdict.warnings.append(
             f"{outliers:,} observation(s) lay more than {OUTLIER:g} standard deviations from the "
             f"forecast, and were {fate}. The group `observations` flags them."
+        )
+    if count.sum() >= ENOUGH_DATA and chi_squared.mean() < TOO_SMALL:
+        verdict.warnings.append(
+            "The innovations are far smaller than the filter expects, so it makes little use of "
+            "the data. Lower the noise, the model noise or the inflation."
         )
     if "scores" in result:
         scores = result["scores"]

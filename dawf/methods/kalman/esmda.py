@@ -128,7 +128,7 @@ class Smoothing(EnsemblePlan, InversePlan):
 
         verdict = Verdict(
             summary=[
-                f"Fit: mean square {fit:.2f} of the noise's, from {self.count:,} members",
+                f"Fit: residuals of {fit**0.5:,.2f} times the noise, over {self.count:,} members",
                 CAVEAT,
             ]
         )
@@ -139,8 +139,8 @@ class Smoothing(EnsemblePlan, InversePlan):
         verdict.tables |= fit_table(self.problem, outputs)
         if poor_fit(fit, self.seen.present.size):
             verdict.warnings.append(
-                f"The members do not fit the data: their misfit is {fit:.1f} times what the noise "
-                "explains. Raise `iterations` and `members`, or localise; then check the model."
+                f"The members do not fit the data: their residuals are {fit**0.5:,.1f} times the "
+                "noise. Raise `iterations` and `members`, or localise; then check the model."
             )
         report_solves(verdict, state, probe.repeats)
         return verdict

@@ -90,8 +90,8 @@ def moves(verdict: Verdict, result: Tables, settings: dict[str, Any]) -> None:
     ladder = result["ladder"]
     coldest = ladder.isel(rung=-1).mean()
     verdict.summary.append(
-        f"Acceptance: {float(coldest['acceptance']):.0%} at step {float(coldest['step']):.2g}, "
-        f"about the {settings['reference']} reference"
+        f"Acceptance: {float(coldest['acceptance']):.0%} with a step of "
+        f"{float(coldest['step']):.2g}, about the {settings['reference']} reference"
     )
     if "swap_rate" not in ladder:
         verdict.summary.append("Not tempered, so a far mode could have been missed")

@@ -19,7 +19,7 @@ from dawf.methods.mcmc.frames import Frames
 from dawf.methods.mcmc.invariance import kernel_fingerprint
 from dawf.methods.mcmc.setup import Setup
 from dawf.methods.mcmc.warmup import Schedule
-from dawf.methods.summaries import fit_draws, predicted, spread_rows
+from dawf.methods.summaries import fit_draws, judge_fit, spread_rows
 from dawf.methods.variational.optimum import TEMPER
 from dawf.problem.inverse import InverseProblem
 
@@ -118,7 +118,7 @@ class ChainPlan(InversePlan):
         """On the fit, the reference and the solves."""
         if count := fit_draws(self.problem):
             rows = spread_rows(result["posterior"], self.problem.parameters, count)
-            verdict.tables |= predicted(self.probe, rows, backend)
+            judge_fit(verdict, self.probe, rows, backend)
             state["predicted/solves"] = np.array(len(rows))
         if fit := self.part(state, FIT):
             verdict.tables["reference"] = xr.Dataset({"eigenvalue": ("rank", fit["eigenvalues"])})

@@ -13,7 +13,7 @@ from dawf.core.protocols import Backend, Plan, Records, Series, Stage, State, Ta
 from dawf.core.randomness import Purpose, generator
 from dawf.core.settings import Count, Natural, Positive, settings
 from dawf.methods.inverse_plan import InversePlan
-from dawf.methods.summaries import predicted
+from dawf.methods.summaries import judge_fit
 from dawf.methods.variational.laplace import laplace
 from dawf.methods.variational.low_rank import LowRank
 from dawf.methods.variational.optimum import (
@@ -118,7 +118,6 @@ class Optimising(InversePlan):
                 "The Laplace approximation is exact only for linear Gaussian problems",
             ],
         )
-        verdict.tables |= predicted(self.probe, problem.prior.transform(mode), backend)
         if not distance < CONVERGED:
             advice = "Raise `iterations`."
             if best.settled:
@@ -139,6 +138,7 @@ class Optimising(InversePlan):
                 f"The Hessian's rank is above {len(values)}, so the variances are too large. "
                 "Raise `max_rank`."
             )
+        judge_fit(verdict, self.probe, problem.prior.transform(mode), backend)
         return verdict
 
     def _polished(self, gaussian: LowRank) -> tuple[LowRank, float, float]:

@@ -86,6 +86,9 @@ class Executable(Bridge):
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         return inspect.Signature([inspect.Parameter(name, kind) for name in used if used[name]])
 
+    def reads(self, name: str) -> bool:
+        return name in self.inputs.used
+
     def __call__(
         self, given: Any, *more: Any, rows: Any = None, rng: Generator | None = None
     ) -> Any:

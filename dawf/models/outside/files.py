@@ -81,7 +81,10 @@ class Output(NamedTuple):
         except (ValueError, EOFError, csv.Error, OSError) as error:
             if was_cut_short(error):
                 raise
-            raise SolveFailed(f"{self.file} cannot be read: {error}") from None
+            advice = " If the solver writes a file, name that in `output`." * (
+                self.file == "stdout"
+            )
+            raise SolveFailed(f"{self.file} cannot be read: {error}{advice}") from None
 
     def _parse(self, path: Path) -> Any:
         suffix = path.suffix.lower()

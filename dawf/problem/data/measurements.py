@@ -95,6 +95,18 @@ class Measurements:
         units = {name: f"log {self.units.get(name, '')}".strip() for name in self.variables}
         return replace(self, values=np.log(self.values), units=self.units | units, logged=True)
 
+    def with_errors(self, levels: Mapping[str, float]) -> "Measurements":
+        """With one standard deviation for each variable."""
+        given = {names.key(name): each for name, each in levels.items()} | dict(levels)
+        found = {name: given.get(name, given.get(names.key(name))) for name in self.variables}
+        if None in found.values() or len(levels) != len(found):
+            raise InputError(
+                f"The noise is given for {list(levels)}, and the data are {list(found)}."
+            )
+        owners = self.keys[["variable"]] if "variable" in self.keys else pd.DataFrame([self.names])
+        errors = np.broadcast_to(owners.map(found.get).to_numpy(float), self.values.shape)
+        return replace(self, errors=errors, error_flaw="")
+
     def as_long(self) -> "Measurements":
         """With a row for each value, in order of time."""
         if "time" not in self.keys:

@@ -14,6 +14,7 @@ from dawf.problem.data.options import Options
 from dawf.problem.data.sheet import Column, Sheet
 
 MEND = "Mend it, list it in `missing`, or list its row in `skip_rows`."
+GAP_MARKS = (-99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999, 9999, 99999)
 OTHER_MARK = {".": ",", ",": "."}
 EITHER_WAY = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 and 1.234
 GROUPED = {
@@ -28,7 +29,7 @@ class Numbers:
 
     def __init__(self, sheet: Sheet, numeric: Sequence[str], options: Options) -> None:
         self.sheet, self.numeric, self.options = sheet, numeric, options
-        self.missing = [each for each in options.missing if not isinstance(each, str)]
+        self.missing = [each for each in options.missing or () if not isinstance(each, str)]
 
     def read(self, column: Column, advice: str = "") -> Array:
         """A value for each row. `advice` is for a cell that is no number."""
@@ -38,6 +39,19 @@ class Numbers:
         if np.isinf(values).any():
             raise column.refusal(int(np.isinf(values).argmax()), "is infinite.")
         return np.where(np.isin(values, self.missing), np.nan, values)[column.codes]
+
+    def measured(self, column: Column, advice: str) -> Array:
+        """Loggers write -999 for a gap. Far from the other values, it needs the user's word."""
+        values = self.read(column, advice)
+        if self.options.missing is None and (marked := np.isin(values, GAP_MARKS)).any():
+            rest, row = values[~marked & ~np.isnan(values)], marked.argmax()
+            if not rest.size or np.abs(rest - values[row]).min() > np.ptp(rest):
+                raise column.refusal(
+                    int(column.codes[row]),
+                    f"looks like the mark of a gap. If it is, set `missing` to [{values[row]:g}]. "
+                    "If it was measured, set `missing` to [].",
+                )
+        return values
 
     def _parse(self, column: Column, advice: str) -> Array:
         mark, values = self.options.decimal or self._mark(column), np.empty(len(column.distinct))

@@ -21,7 +21,7 @@ class Options:
     value: str | Names | None = None
     error: str | dict[str, str] | Literal[False] | None = None
     units: str | dict[str, str] | None = None
-    missing: tuple[str | float, ...] = ()
+    missing: tuple[str | float, ...] | None = None
     sort: bool | None = None
 
     dates: str | Literal[False] | None = None

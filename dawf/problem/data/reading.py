@@ -41,7 +41,7 @@ def _measurements(sheet: Sheet, roles: Roles, options: Options) -> Measurements:
     columns, numbers = sheet.columns, Numbers(sheet, roles.numeric, options)
     guessed = options.value is None and "value" not in roles.values
     values = np.column_stack(
-        [numbers.read(columns[name], GUESSED * guessed) for name in roles.values.values()]
+        [numbers.measured(columns[name], GUESSED * guessed) for name in roles.values.values()]
     )
     present = ~np.isnan(values)
     if not present.any():

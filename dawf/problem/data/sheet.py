@@ -80,7 +80,9 @@ class Sheet:
     @classmethod
     def of_frame(cls, frame: pd.DataFrame, options: Options) -> "Sheet":
         """The index of `frame` numbers its rows."""
-        missing = MISSING | {each.lower() for each in options.missing if isinstance(each, str)}
+        missing = MISSING | {
+            each.lower() for each in options.missing or () if isinstance(each, str)
+        }
         frame = frame[~frame.index.isin(options.skip_rows)] if options.skip_rows else frame
         listed = [
             Column.of(heading, cells, frame.index.to_numpy(), missing)
