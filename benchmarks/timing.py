@@ -1,9 +1,7 @@
 """What the benchmarks share."""
 
-import os
 import subprocess
 import sys
-import tempfile
 import time
 import timeit
 from collections.abc import Callable
@@ -11,6 +9,14 @@ from typing import Any, NamedTuple
 
 SIZES = ("small", "usual", "large")
 REPEATS, SECONDS = 5, 0.04
+
+# A child's peak memory includes its parent's, so a small process stands in between.
+LAUNCHER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 class Timing(NamedTuple):
@@ -48,9 +54,9 @@ def best_seconds(call: Callable[[], Any]) -> float:
 
 def command(*arguments: Any) -> tuple[float, float]:
     """The seconds and the peak bytes of a dawf command."""
-    began, words = time.perf_counter(), [sys.executable, "-m", "dawf", *map(str, arguments)]
-    with tempfile.TemporaryFile("w+") as log:
-        _, status, usage = os.wait4(subprocess.Popen(words, stdout=log, stderr=log).pid, 0)
-        if status:
-            raise RuntimeError(f"{words} failed:\n{log.seek(0) or log.read()}")
-    return time.perf_counter() - began, 1024 * usage.ru_maxrss
+    words = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "dawf", *map(str, arguments)]
+    done = subprocess.run(words, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"dawf {arguments} failed:\n{done.stderr}")
+    taken, kilobytes = done.stdout.split()[-2:]
+    return float(taken), 1024 * int(kilobytes)

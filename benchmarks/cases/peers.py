@@ -1,5 +1,7 @@
 """Beside the peers, on the same work, with results in memory."""
 
+import gc
+import timeit
 from functools import partial
 
 import numpy as np
@@ -14,6 +16,7 @@ from dawf.methods.kalman.cycle import Cycle
 from dawf.models import Lorenz96
 
 HALF_WIDTH, VARIANCE = 7.28, 0.1
+STEPS = (1000, 20_000, 200_000)
 
 
 def leading_values(size: int, data: np.ndarray) -> dawf.InverseProblem:
@@ -25,16 +28,15 @@ def leading_values(size: int, data: np.ndarray) -> dawf.InverseProblem:
     )
 
 
-def pcn(steps: int) -> Timing:
-    """One chain at one step size, with every draw kept. dawf's time includes its moments and its
-    diagnostics, which CUQIpy's lacks. The faster of CUQIpy's two samplers is timed over at most
-    5,000 steps, and scaled."""
+def pcn(sampler: str, steps: int) -> Timing:
+    """One chain at one step size, with every draw kept; the best of three runs on each side. dawf's
+    time includes its moments and its diagnostics, which CUQIpy's lacks. CUQIpy is timed over at
+    most 5,000 steps, and scaled."""
     problem, job = leading_values(1000, np.ones(10)), {"size": 1000, "data": [1] * 10, "step": 0.3}
     method = dawf.PCN(chains=1, draws=steps, thin=1, warmup=0, step=0.3, reference="prior")
     peer = run_peer("cuqipy", ["cuqipy==1.5.1"], "cuqipy_pcn.py", job | {"steps": min(steps, 5000)})
-    return Timing(
-        best_seconds(lambda: dawf.run(problem, method, quiet=True)), steps * min(peer.values())
-    )
+    run = partial(dawf.run, problem, method, quiet=True)
+    return Timing(min(timeit.repeat(run, gc.collect, number=1, repeat=3)), steps * peer[sampler])
 
 
 def lorenz96(size: int, cycles: int, method: dawf.ETKF) -> Timing:
@@ -80,7 +82,8 @@ def esmda(size: int) -> Timing:
 
 
 CASES = [
-    Case("pCN, 1,000 unknowns", pcn, (1000, 20_000, 200_000), "steps", "CUQIpy 1.5.1"),
+    Case("pCN, 1,000 unknowns", partial(pcn, "current"), STEPS, "steps", "CUQIpy 1.5.1"),
+    Case("The same pCN", partial(pcn, "legacy"), STEPS, "steps", "its legacy sampler"),
     Case("Lorenz-96 ETKF", etkf, (100, 1000, 10_000), "cycles", "DAPPER 1.7.1"),
     Case("Lorenz-96 LETKF", letkf, (41, 303, 3030), "variables", "DAPPER 1.7.1"),
     Case(

@@ -11,10 +11,9 @@ transform with the modes reversed, so the adjoint runs the very same passes, wit
 """
 
 import numpy as np
-from numba import njit
 
 from dawf.core.arrays import Array
-from dawf.core.compiled import compiled
+from dawf.core.compiled import compiled, fused
 from dawf.models import fftw
 from dawf.models.spectrum import gather, half_plane, scatter, velocity_amplitudes
 from dawf.models.subgrids import Subgrids
@@ -112,7 +111,7 @@ class _SpectralProduct:
         gather(self._spectrum, self._product_start, weights, out)
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})
+@fused
 def _square(z: Array) -> None:
     for i in range(len(z)):
         z[i] *= z[i]

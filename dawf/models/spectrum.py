@@ -8,9 +8,9 @@ over the half plane of wavenumbers, so one complex transform gives both componen
 """
 
 import numpy as np
-from numba import njit
 
 from dawf.core.arrays import Array
+from dawf.core.compiled import fused
 
 
 def half_plane(kmax: int) -> Array:
@@ -25,7 +25,7 @@ def velocity_amplitudes(kmax: int) -> Array:
     return 1j * k / (np.sqrt(2) * np.abs(k))
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})
+@fused
 def scatter(state: Array, weights: Array, spectra: Array) -> None:
     """Write a square of modes, row by row, to the start of each member's flat spectrum.
 
@@ -44,7 +44,7 @@ def scatter(state: Array, weights: Array, spectra: Array) -> None:
             spectrum[np.uintp(half + 1 + mode)] = above[mode] * pairs[mode].conjugate()
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})
+@fused
 def gather(spectra: Array, start: int, weights: Array, out: Array) -> None:
     """Read coefficients off the square of modes at `start`.
 

@@ -8,21 +8,23 @@ transforms the blocks. The points come out sorted by subgrid, which a pointwise 
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy.fft import next_fast_len
 
 from dawf.core.arrays import Array
+from dawf.core.compiled import fused
 from dawf.models.fftw import Stage
 
 # (count, size), by rising number of points. Larger grids are four of a smooth size.
 FAST_GRIDS: list[tuple[int, int]] = [
-    *((1, 8), (1, 16), (1, 32)),
+    *((1, 8), (1, 16), (1, 20), (1, 32), (3, 12)),
     *((3, 16), (1, 64), (4, 20), (3, 32), (1, 128)),
-    *((3, 64), (4, 64), (3, 128), (4, 128)),
+    *((5, 32), (3, 64), (4, 64), (5, 64), (3, 128), (4, 128)),
 ]
+MOST = 5  # subgrids
 
 
 class Subgrids:
@@ -46,85 +48,70 @@ class Subgrids:
         if self.count == 1:
             return [clear]
         rows, phases = self._aliases(0)
-        loop: Callable[..., None] = _two_to_three if self.count == 3 else _three_to_four
-        return [clear, partial(loop, *[array] * self.count, rows, phases)]
+        return [clear, _mixing(array, rows, phases)]
 
     def unfolding(self, array: Array) -> list[Stage]:
         """The calls that combine the subgrids' spectra into modes, in place and unnormalised."""
         if self.count == 1:
             return []
         rows, phases = self._aliases(self._offset)
-        loop: Callable[..., None] = _three_to_two if self.count == 3 else _four_to_three
-        return [partial(loop, *[array] * self.count, rows, phases.conj().swapaxes(1, 2).copy())]
+        return [_mixing(array, rows, phases.conj().swapaxes(1, 2))]
 
     def _aliases(self, first_mode: int) -> tuple[Array, Array]:
         """The sets of rows that alias, (set, row), and their phases, (set, subgrid, mode)."""
         rows = (first_mode + np.arange(self.n).reshape(self.count, self.size).T) % self.n
         shifts, modes = rows[:, :, None] // self.size, rows[:, None, :-1]
         phases = np.exp(2j * np.pi / self.n * (shifts * modes % self.n))
-        return rows.astype(np.uint32, order="C"), np.ascontiguousarray(phases)
+        return rows, phases
 
 
-# Each loop multiplies sets of rows by small matrices. It takes the same array once for every row of
-# a set, because the compiler uses vector instructions only if it sees them as separate arrays.
-row_loop = njit(nogil=True, cache=True, fastmath={"contract"})
+def _mixing(array: Array, rows: Array, matrices: Array) -> Stage:
+    """A call that multiplies each set of rows by its small matrix, in place."""
+    _, outputs, inputs = matrices.shape
+    rows = np.pad(rows, [(0, 0), (0, MOST - rows.shape[1])]).astype(np.uint32, order="C")
+    matrices = np.pad(matrices, [(0, 0), (0, MOST - outputs), (0, MOST - inputs)])
+    return partial(_loop(inputs, outputs), *[array] * MOST, rows, np.ascontiguousarray(matrices))
 
 
-@row_loop
-def _two_to_three(a: Array, b: Array, c: Array, rows: Array, phases: Array) -> None:
-    for m in range(len(a)):
-        for s in range(len(rows)):
-            i, j, k = rows[s, 0], rows[s, 1], rows[s, 2]
-            ax, ay = phases[s, 0, 0], phases[s, 0, 1]
-            bx, by = phases[s, 1, 0], phases[s, 1, 1]
-            cx, cy = phases[s, 2, 0], phases[s, 2, 1]
-            for column in range(a.shape[2]):
-                x, y = a[m, i, column], b[m, j, column]
-                a[m, i, column] = ax * x + ay * y
-                b[m, j, column] = bx * x + by * y
-                c[m, k, column] = cx * x + cy * y
+@cache
+def _loop(inputs: int, outputs: int) -> Callable[..., None]:
+    """Compiled for one shape of matrix, so that the branches vanish.
+
+    It takes the same array once for every row of a set, because the compiler uses vector
+    instructions only if it sees them as separate arrays.
+    """
+
+    @fused
+    def loop(
+        a: Array, b: Array, c: Array, d: Array, e: Array, rows: Array, matrices: Array
+    ) -> None:
+        for m in range(len(a)):
+            for s in range(len(rows)):
+                ia, ib, ic, id_, ie = _five(rows[s])
+                wa, wb, wc = _five(matrices[s, 0]), _five(matrices[s, 1]), _five(matrices[s, 2])
+                wd, we = _five(matrices[s, 3]), _five(matrices[s, 4])
+                for j in range(a.shape[2]):
+                    x = a[m, ia, j], b[m, ib, j], c[m, ic, j], d[m, id_, j], e[m, ie, j]
+                    a[m, ia, j] = _dot(wa, x, inputs)
+                    b[m, ib, j] = _dot(wb, x, inputs)
+                    if outputs > 2:
+                        c[m, ic, j] = _dot(wc, x, inputs)
+                    if outputs > 3:
+                        d[m, id_, j] = _dot(wd, x, inputs)
+                    if outputs > 4:
+                        e[m, ie, j] = _dot(we, x, inputs)
+
+    return loop
 
 
-@row_loop
-def _three_to_two(a: Array, b: Array, c: Array, rows: Array, phases: Array) -> None:
-    for m in range(len(a)):
-        for s in range(len(rows)):
-            i, j, k = rows[s, 0], rows[s, 1], rows[s, 2]
-            ax, ay, az = phases[s, 0, 0], phases[s, 0, 1], phases[s, 0, 2]
-            bx, by, bz = phases[s, 1, 0], phases[s, 1, 1], phases[s, 1, 2]
-            for column in range(a.shape[2]):
-                x, y, z = a[m, i, column], b[m, j, column], c[m, k, column]
-                a[m, i, column] = ax * x + ay * y + az * z
-                b[m, j, column] = bx * x + by * y + bz * z
+@fused
+def _five(values: Array) -> tuple[Any, ...]:
+    return values[0], values[1], values[2], values[3], values[4]
 
 
-@row_loop
-def _three_to_four(a: Array, b: Array, c: Array, d: Array, rows: Array, phases: Array) -> None:
-    for m in range(len(a)):
-        for s in range(len(rows)):
-            i, j, k, h = rows[s, 0], rows[s, 1], rows[s, 2], rows[s, 3]
-            ax, ay, az = phases[s, 0, 0], phases[s, 0, 1], phases[s, 0, 2]
-            bx, by, bz = phases[s, 1, 0], phases[s, 1, 1], phases[s, 1, 2]
-            cx, cy, cz = phases[s, 2, 0], phases[s, 2, 1], phases[s, 2, 2]
-            dx, dy, dz = phases[s, 3, 0], phases[s, 3, 1], phases[s, 3, 2]
-            for column in range(a.shape[2]):
-                x, y, z = a[m, i, column], b[m, j, column], c[m, k, column]
-                a[m, i, column] = ax * x + ay * y + az * z
-                b[m, j, column] = bx * x + by * y + bz * z
-                c[m, k, column] = cx * x + cy * y + cz * z
-                d[m, h, column] = dx * x + dy * y + dz * z
-
-
-@row_loop
-def _four_to_three(a: Array, b: Array, c: Array, d: Array, rows: Array, phases: Array) -> None:
-    for m in range(len(a)):
-        for s in range(len(rows)):
-            i, j, k, h = rows[s, 0], rows[s, 1], rows[s, 2], rows[s, 3]
-            ax, ay, az, aw = phases[s, 0, 0], phases[s, 0, 1], phases[s, 0, 2], phases[s, 0, 3]
-            bx, by, bz, bw = phases[s, 1, 0], phases[s, 1, 1], phases[s, 1, 2], phases[s, 1, 3]
-            cx, cy, cz, cw = phases[s, 2, 0], phases[s, 2, 1], phases[s, 2, 2], phases[s, 2, 3]
-            for column in range(a.shape[2]):
-                x, y, z, w = a[m, i, column], b[m, j, column], c[m, k, column], d[m, h, column]
-                a[m, i, column] = ax * x + ay * y + az * z + aw * w
-                b[m, j, column] = bx * x + by * y + bz * z + bw * w
-                c[m, k, column] = cx * x + cy * y + cz * z + cw * w
+@fused
+def _dot(weights: tuple[complex, ...], values: tuple[complex, ...], count: int) -> complex:
+    total = weights[0] * values[0]
+    for i in range(1, count):
+        total += weights[i] * values[i]
+    return total

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numba import njit
 
 from dawf.core.arrays import Array
-from dawf.core.compiled import compiled
+from dawf.core.compiled import compiled, fused
 from dawf.models import fftw
 from dawf.models.spectrum import gather, scatter
 
@@ -86,7 +85,7 @@ def _join(parts: Array, phase: Array, grid: Array) -> None:
                 grid[field, i, j] = value * phase[i, j].conjugate()
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})
+@fused
 def _split(grid: Array, phase: Array, out: Array) -> None:
     n = len(phase)
     for field in range(len(out)):

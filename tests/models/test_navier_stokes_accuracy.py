@@ -80,7 +80,7 @@ def test_a_diagonal_shear_wave_decays_exactly(j):
     np.testing.assert_allclose(solved[0, 0], np.exp(-0.7 * j**2) * u0, atol=1e-14, rtol=0)
 
 
-@pytest.mark.parametrize("kmax", [1, 2, 5, 10, 11, 15, 21, 26, 31, 42, 43, 63, 85, 171])
+@pytest.mark.parametrize("kmax", [1, 2, 5, 6, 10, 11, 15, 21, 26, 31, 42, 43, 53, 63, 85, 106, 171])
 def test_the_nonlinear_term_is_the_textbook_one_and_conserves_energy_and_enstrophy(kmax):
     basis = NavierStokes(kmax=kmax, length=2.0, viscosity=0, dt=1).basis
     # A flat spectrum, in which any aliasing would be large.
