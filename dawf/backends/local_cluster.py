@@ -33,6 +33,7 @@ CONFIG = {
     "distributed.admin.tick.limit": "1h",
     "distributed.admin.system-monitor.interval": "10s",
     "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.low-level-log-length": 1,  # or it keeps 1,000 jobs for each worker
 }
 
 

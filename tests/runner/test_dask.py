@@ -1,7 +1,9 @@
+import gc
 import os
 import subprocess
 import sys
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -128,3 +130,16 @@ def test_jaxs_precision_reaches_the_workers_before_the_model(monkeypatch):
     monkeypatch.setitem(sys.modules, "jax", jax)
     assert unpack(pack("the model")) == "the model"
     assert told == [("jax_enable_x64", True)]
+
+
+def test_the_driver_keeps_no_job_that_it_has_sent(client):
+    backend, size = Dask(lambda: client), 300_000
+    backend.map(max, b"", [b""])
+    tracemalloc.start()
+    for _ in range(30):
+        backend.map(min, b"", [os.urandom(size)])
+    gc.collect()
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    backend.release()
+    assert held < 10 * size
