@@ -99,11 +99,9 @@ class FilterProbe:
     def _so_far(self, cycles: int) -> State:
         truth = self.problem.truth
         parts = self.problem.observations.fingerprint(cycles)
-        return (
-            parts
-            if truth is None
-            else {**parts, "the truth": np.nansum(truth[:cycles] ** 2, axis=1)}
-        )
+        if truth is None:
+            return parts
+        return {**parts, "the truth": np.array([np.nansum(row**2) for row in truth[:cycles]])}
 
     def _member(self, number: int) -> Array:
         initial = self.problem.initial

@@ -4,9 +4,8 @@ import itertools
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy  # its parts load on first use
 import xarray as xr
-from scipy.spatial import KDTree
 
 from dawf.core.arrays import Array
 from dawf.core.errors import InputError
@@ -56,7 +55,7 @@ def _stencil(field: xr.DataArray, places: dict[str, Array]) -> list[tuple[Array,
         raise InputError(f"The data do not say where in {field.name!r} they lie. {ADVICE}")
     nodes = np.column_stack([field[axis].broadcast_like(field).values.ravel() for axis in places])
     wanted = np.column_stack(list(places.values()))
-    distances, nearest = KDTree(nodes).query(wanted, k=2)
+    distances, nearest = scipy.spatial.KDTree(nodes).query(wanted, k=2)
     close = distances <= ON_A_POINT * np.ptp(nodes, axis=0).max()
     for place in wanted[close.sum(axis=1) != 1][:1]:
         raise InputError(f"{field.name!r} has no single point at {place.tolist()}. {ADVICE}")

@@ -71,10 +71,13 @@ class Loop:
                         writing.result()
                     self.step, self.state = stop, state
                     if plan.resident:
-                        self._write(records, stop, state)
+                        self.writer.append(records)
+                        del records  # a commit needs the room
+                        self._commit_if_due(stop, state)
                     else:  # while the next round runs
                         writing = background.submit(self._write, records, stop, state)
-                    intact, records = True, {}
+                        del records
+                    intact = True
                     display.show(stop, pace, plan.health(state) if plan.open_ended else None)
                     if self.writer.last and stop < plan.steps and self.backend.outgrown():
                         raise Lost("More workers have joined.")
@@ -106,6 +109,9 @@ class Loop:
 
     def _write(self, records: Records, step: int, state: State) -> None:
         self.writer.append(records)
+        self._commit_if_due(step, state)
+
+    def _commit_if_due(self, step: int, state: State) -> None:
         if time.monotonic() >= self._next_commit:
             self._commit(step, state)
 

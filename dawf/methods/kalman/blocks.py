@@ -15,8 +15,8 @@ from dawf.core.protocols import Block, Blocks
 SMALL_ENSEMBLE = 2**19
 TILE = 2**17
 BLOCK = 2**18
-LARGEST_BLOCK = 2**21
-GATHERED = 2**17  # columns
+LARGEST_BLOCK = 2**20
+GATHERED = 2**16  # columns
 
 FEWEST_BLOCKS = 16
 MOST_BLOCKS = 1024

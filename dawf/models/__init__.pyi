@@ -1,0 +1,15 @@
+from . import chemotaxis as chemotaxis
+from .flow_advance import FlowAdvance as FlowAdvance
+from .flow_advance import StochasticFlowAdvance as StochasticFlowAdvance
+from .fourier_basis import FourierBasis as FourierBasis
+from .linear import Linear as Linear
+from .lorenz import Lorenz63 as Lorenz63
+from .lorenz import Lorenz96 as Lorenz96
+from .navier_stokes import NavierStokes as NavierStokes
+from .observations import GridVelocity as GridVelocity
+from .observations import LowModes as LowModes
+from .poisson import Poisson as Poisson
+from .scattered import ScatteredVelocity as ScatteredVelocity
+from .scattered_likelihood import ScatteredLikelihood as ScatteredLikelihood
+from .stokes_basis import StokesBasis as StokesBasis
+from .walls import WalledNavierStokes as WalledNavierStokes
