@@ -107,6 +107,26 @@ def test_far_chains_leap_in_although_the_surrogate_errs_most_out_there():
     assert_moments(result["posterior"]["u"], 0, 1e-4)
 
 
+@pytest.mark.parametrize("method", [dawf.PCN, dawf.MALA])
+def test_a_step_asks_for_all_the_rungs_at_once(method):
+    sizes = []
+
+    def forward(u):
+        sizes.append(len(u))
+        return u @ LARGE.matrix.T
+
+    model = dawf.differentiable(
+        dawf.batched(forward, size=5), adjoint=lambda u, v: v @ LARGE.matrix
+    )
+    settings = {"chains": 1, "temperatures": 5, "thin": 1, "warmup": 0, "reference": "ensemble"}
+    calls = []
+    for draws in (100, 200):
+        sizes.clear()
+        short_run(LARGE.problem(forward=model), method(draws=draws, **settings))
+        calls.append(len(sizes))
+    assert calls[1] - calls[0] < 120
+
+
 def test_a_surrogates_failures_cut_nothing_off():
     def cheap(u):
         return SMALL.matrix @ u if u[0] < SMALL.mean[0] + 0.5 else 1 / 0

@@ -1,6 +1,7 @@
 """Markov kernels. Each leaves exp(-potential) · N(0, I) invariant, row by row."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from dawf.core.compiled import compiled
 from dawf.core.errors import InputError
 from dawf.core.normals import standard_normal
 from dawf.methods.mcmc.chains import Chains, metropolis
+from dawf.methods.mcmc.ledger import CarryingLedger
 from dawf.methods.mcmc.target import Target
 
 Kernel = Callable[[Chains, Target, Array, Generator], tuple[Chains, Array]]
@@ -91,9 +93,15 @@ def with_fresh_draws(kernel: Kernel) -> Kernel:
         if target.beta[0] > 0:
             return _checked(kernel(chains, target, step, rng), len(step))
         first, rest = slice(1), slice(1, None)
-        fresh, valid = pcn_step(chains.take(first), target.take(first), step[first], rng)
-        moved, accepted = move(chains.take(rest), target.take(rest), step[rest], rng)
-        return Chains.join([fresh, moved]), np.concatenate([valid, accepted])
+        hottest, old = target.take(first), chains.take(first)
+        white = hottest.to_white(standard_normal(rng, old.position.shape))
+        ledger = CarryingLedger(target.ledger, white)
+        others = replace(target.take(rest), ledger=ledger)
+        moved, accepted = move(chains.take(rest), others, step[rest], rng)
+        fresh = hottest.adopt(ledger.carried())
+        valid = metropolis(old.potential - fresh.potential, rng)
+        joined = Chains.join([old.replace_where(valid, fresh), moved])
+        return joined, np.concatenate([valid, accepted])
 
     return move
 

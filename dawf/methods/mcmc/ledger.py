@@ -96,6 +96,28 @@ class SurrogateLedger(Ledger):
         return solved
 
 
+class CarryingLedger(Ledger):
+    """Solves a point at β = 0 along with the first request, so that no worker waits for it."""
+
+    def __init__(self, ledger: Ledger, white: Array) -> None:
+        super().__init__(ledger.problem, ledger.derived)
+        self._ledger, self._white = ledger, white
+        self._carried: Solved | None = None
+
+    def solve(self, white: Array, beta: Array) -> Solved:
+        if self._carried:
+            return self._ledger.solve(white, beta)
+        both = self._ledger.solve(np.vstack([self._white, white]), np.append(0, beta))
+        self._carried = Solved._make(each[:1] for each in both)
+        return Solved._make(each[1:] for each in both)
+
+    def carried(self) -> Solved:
+        return self._carried or self._ledger.solve(self._white, np.zeros(1))
+
+    def surrogate(self) -> Ledger:
+        return self._ledger.surrogate()
+
+
 def _with_derived(found: Evaluation, layout: Layout) -> Array:
     rows = len(found.misfit)
     if not np.isfinite(found.misfit).any():  # such solves need give no outputs

@@ -38,8 +38,10 @@ class Target:
                 f"`target.evaluate` got {len(position)} rows for {len(self.beta)} chains. To move "
                 "only some, use `target.take(rows)`."
             )
-        white = self.frames.to_white(position) if self.frames else position
-        return self._assemble(position, *self.ledger.solve(white, self.beta))
+        return self._assemble(position, *self.ledger.solve(self.to_white(position), self.beta))
+
+    def to_white(self, position: Array) -> Array:
+        return self.frames.to_white(position) if self.frames else position
 
     def gradient(self, chains: Chains) -> Array:
         """Of the potential, by the position."""
