@@ -35,7 +35,9 @@ def measure(group: str, name: str, size: int) -> Timing:
 
 def cell(found: Timing) -> str:
     times = f"{found.seconds:.3g} s" + (f", CLI {found.command:.3g} s" if found.command else "")
-    return f"{times}; {found.seconds / found.other:.3g}×; {found.peak / 1e6:.0f} MB"
+    ratio = found.seconds / found.other
+    against = f"{ratio:.3g}× as long" if ratio > 1 else f"{1 / ratio:.3g}× faster"
+    return f"{times}; {against}; {found.peak / 1e6:.0f} MB"
 
 
 def table(group: str, names: list[str], sizes: list[str]) -> None:
@@ -60,7 +62,7 @@ def main() -> None:
     options = parser.parse_args()
     pin_to_one_core()
     os.environ.update(ONE_THREAD)
-    print("Each cell: dawf's time; that over the peer's or the floor's; dawf's peak memory.")
+    print("Each cell: dawf's time; that beside the peer's or the floor's; dawf's peak memory.")
     for group in GROUPS:
         table(group, [name for name in options.names if name not in SCRIPTS], options.sizes)
     scripts = [Path(__file__).with_name(f"{name}.py") for name in SCRIPTS if name in options.names]

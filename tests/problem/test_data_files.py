@@ -230,7 +230,7 @@ def test_every_float_comes_back_to_the_bit(tmp_path_factory, values, dialect):
     (separator, mark), path = dialect, tmp_path_factory.getbasetemp() / "floats.csv"
     lines = [f"{row}{separator}{repr(each).replace('.', mark)}" for row, each in enumerate(values)]
     path.write_text("\n".join([f"time{separator}value", *lines]))
-    assert list(dawf.read_data(path, decimal=mark).table["value"]) == values
+    assert list(dawf.read_data(path, decimal=mark, missing=[]).table["value"]) == values
 
 
 @given(st.permutations(range(8)))
