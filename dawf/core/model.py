@@ -179,7 +179,7 @@ class Model:
             return False
         gaps = np.isnan(solves.output[rows]).mean()  # masked cells are always NaN
         self._usual_gaps, usual = min(gaps, self._usual_gaps), self._usual_gaps
-        return gaps > usual or usual == 1
+        return gaps > (usual if usual < 1 else 0)  # until a solve has worked, any gap is suspect
 
     def check_batching(self, inputs: Array, *args: Any) -> None:
         """A mix-up of axes in a batched function would otherwise go unnoticed."""

@@ -79,6 +79,17 @@ def test_a_solver_killed_alone_is_not_taken_for_a_failure():
     assert_same_bits(short_run(problem({8, 11}), QUICK), short_run(problem(()), QUICK))
 
 
+def test_a_solver_that_works_is_run_once_for_each_solve():
+    calls = itertools.count()
+
+    def forward(u):
+        next(calls)
+        subprocess.run(["true"], check=True)
+        return LINEAR.matrix @ u
+
+    assert short_run(LINEAR.problem(forward=forward), QUICK).attrs["solves"] == next(calls)
+
+
 @pytest.mark.parametrize("kind", ["sampler", "filter"])
 def test_a_solve_that_hangs_is_ended_with_its_children_and_marks_the_run(kind, tmp_path):
     record = tmp_path / "child"
