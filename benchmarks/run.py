@@ -21,7 +21,15 @@ from peers import ONE_THREAD, pin_to_one_core
 from timing import SIZES, Timing
 
 GROUPS = ("methods", "growth", "peers", "models", "files")
-SCRIPTS = ("start_up", "navier_stokes", "time_to_ess", "gradient", "scattered", "chemotaxis")
+SCRIPTS = (
+    "start_up",
+    "navier_stokes",
+    "time_to_ess",
+    "gradient",
+    "scattered",
+    "chemotaxis",
+    "large_states",
+)
 
 
 def measure(group: str, name: str, size: int) -> Timing:
