@@ -39,16 +39,26 @@ def pcn(sampler: str, steps: int) -> Timing:
     return Timing(min(timeit.repeat(run, gc.collect, number=1, repeat=3)), steps * peer[sampler])
 
 
-def lorenz96(size: int, cycles: int, method: dawf.ETKF) -> Timing:
-    """dawf's time includes all its statistics, and DAPPER's only the errors."""
+def lorenz96_twin(size: int, cycles: int) -> dawf.FilteringProblem:
     start = Lorenz96()(8 + np.random.default_rng(0).standard_normal(size), 0, 10)
-    problem = dawf.twin(
+    return dawf.twin(
         initial=dawf.Gaussian(mean=start, cov=VARIANCE),
         advance=Lorenz96(),
         noise=dawf.Gaussian(sd=1),
         times=0.05 * np.arange(1, cycles + 1),
     )
-    job = {"data": problem.data.tolist(), "truth": problem.truth.tolist(), "mean": start.tolist()}
+
+
+def local_etkf(size: int) -> dawf.ETKF:
+    localization = dawf.Localization(half_width=HALF_WIDTH, period=size)
+    return dawf.ETKF(members=40, inflation=1.04, localization=localization)
+
+
+def lorenz96(size: int, cycles: int, method: dawf.ETKF) -> Timing:
+    """dawf's time includes all its statistics, and DAPPER's only the errors."""
+    problem = lorenz96_twin(size, cycles)
+    job = {"data": problem.data, "truth": problem.truth, "mean": problem.initial.mean}
+    job = {key: array.tolist() for key, array in job.items()}
     job |= {key: getattr(method, key) for key in ("members", "inflation", "rotate")}
     job |= {"variance": VARIANCE, "half_width": method.localization and HALF_WIDTH, "repeats": 2}
     peer = run_peer("dapper", ["dapper==1.7.1"], "dapper_lorenz96.py", job)
@@ -63,8 +73,7 @@ def etkf(cycles: int) -> Timing:
 
 
 def letkf(size: int) -> Timing:
-    localization = dawf.Localization(half_width=HALF_WIDTH, period=size)
-    return lorenz96(size, 20, dawf.ETKF(members=40, inflation=1.04, localization=localization))
+    return lorenz96(size, 20, local_etkf(size))
 
 
 @one_thread()
