@@ -4,7 +4,8 @@ import asyncio
 import pickle
 import threading
 from collections.abc import Callable
-from typing import Any
+from types import MethodType
+from typing import Any, cast
 
 from distributed import Worker, WorkerPlugin, get_worker
 from distributed.protocol import to_serialize
@@ -28,10 +29,8 @@ class Parcel(WorkerPlugin):
 
     def setup(self, worker: Worker) -> None:
         tune_allocator(reuse=True)
-        worker.handlers[self.name] = self.hand_over
-
-    def teardown(self, worker: Worker) -> None:
-        worker.handlers.pop(self.name, None)
+        # Dask caches a handler for good, so one that held this parcel would hold its ensemble too.
+        worker.handlers["dawf_hand_over"] = MethodType(hand_over, worker)
 
     def contents(self) -> Any:
         """A copy for each thread, since a user's model need not be thread-safe."""
@@ -45,8 +44,10 @@ class Parcel(WorkerPlugin):
             raise Lost("A worker has restarted, and lost its part of the ensemble.")
         return self.sites[number]
 
-    def hand_over(self, sender: int, receiver: int) -> Any:
-        return to_serialize(pickle.dumps(self.mail[sender].pop(receiver, [])))
+
+def hand_over(worker: Worker, name: str, sender: int, receiver: int) -> Any:
+    parcel = cast(Parcel, worker.plugins[name])
+    return to_serialize(pickle.dumps(parcel.mail[sender].pop(receiver, [])))
 
 
 def work(job: bytes, name: str) -> bytes:
@@ -81,7 +82,9 @@ def fetch(parcel: Parcel, site: int, senders: dict[int, str]) -> None:
     worker = get_worker()
 
     async def ask(sender: int, address: str) -> bytes:
-        return await getattr(worker.rpc(address), parcel.name)(sender=sender, receiver=site)
+        return await worker.rpc(address).dawf_hand_over(
+            name=parcel.name, sender=sender, receiver=site
+        )
 
     async def ask_all() -> list[bytes]:
         return await asyncio.gather(*(ask(*each) for each in senders.items()))

@@ -18,6 +18,7 @@ from dawf.backends.dask import Dask
 from dawf.backends.local_cluster import local_client
 from dawf.backends.shipping import pack, unpack
 from dawf.core.errors import Lost
+from dawf.core.protocols import Block
 
 METHOD = dawf.PCN(chains=3, draws=20, thin=2, warmup=60, temperatures=3, ladder_from="reference")
 QUICK = dawf.PCN(chains=2, draws=20, warmup=50)
@@ -110,14 +111,23 @@ def test_bad_options_are_refused(options, message):
 
 
 def test_a_worker_that_dies_between_a_result_and_its_collection_is_missed():
+    def prepare(dask_worker):  # before the first request, since Dask caches a handler once used
+        def get_data(comm, **request):
+            if hasattr(dask_worker, "doomed"):
+                os._exit(1)
+            return dask_worker.get_data(comm, **request)
+
+        dask_worker.handlers["get_data"] = get_data
+
     def die_when_asked(shared, block):
-        get_worker().handlers["get_data"] = lambda *args, **kwargs: os._exit(1)
+        get_worker().doomed = True
 
     def attempt():
         with pytest.raises(Lost):
             blocks.apply(die_when_asked, [0])
 
     with local_client(1) as client:
+        client.run(prepare)
         blocks = Dask(lambda: client).hold("nothing")
         ThreadPoolExecutor(1).submit(attempt).result(timeout=60)
 
@@ -143,3 +153,21 @@ def test_the_driver_keeps_no_job_that_it_has_sent(client):
     tracemalloc.stop()
     backend.release()
     assert held < 10 * size
+
+
+def test_workers_keep_no_block_once_a_run_is_over(client):
+    def write_to_the_other(shared, block):
+        block.outbox[1 - block.number] = "a piece"
+
+    def blocks_held():
+        gc.collect()
+        return sum(type(each) is Block for each in gc.get_objects())
+
+    backend = Dask(lambda: client)
+    client.wait_for_workers(2)
+    blocks = backend.hold("nothing")
+    blocks.apply(write_to_the_other, [0, 1])
+    blocks.exchange()
+    assert list(client.run(blocks_held).values()) == [1, 1]
+    backend.release()
+    assert list(client.run(blocks_held).values()) == [0, 0]
