@@ -11,6 +11,7 @@ from dawf.app import own_figures, user_code
 from dawf.app.pipeline import Pipeline
 from dawf.backends.choice import check_backend
 from dawf.core.errors import DawfError, InputError
+from dawf.core.signals import Signals
 from dawf.runner.run import run
 from dawf.store.location import beside, check_location
 
@@ -24,6 +25,7 @@ def on_backend(work: Callable[[Any], None], backend: Any, workers: int | None) -
         return
     from dawf.backends.mpi_world import on_rank_zero, world
 
+    Signals.ignored_after_a_stop = True  # one rank's signal stops all, before theirs may have come
     try:
         on_rank_zero(work, lambda _: None)
     except DawfError as error:

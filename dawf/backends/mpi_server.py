@@ -23,7 +23,7 @@ class Server:
         self.sites: dict[int, Site] = {}
 
     def serve(self) -> Any:
-        """Until rank 0 says how the run ended. After a signal, every order is refused."""
+        """Until rank 0 sends the run's result or error. After a signal, every order is refused."""
         signals = Signals()
         with signals.listening():
             while True:
@@ -31,7 +31,10 @@ class Server:
                 name, payload = self.comm.recv(source=0)
                 if name == "finish":
                     self.comm.send(None, 0)
-                    return pickle.loads(payload)
+                    succeeded, outcome = pickle.loads(payload)
+                    if not succeeded:
+                        raise outcome
+                    return outcome
                 self.comm.send(self._obey(name, payload, signals), 0)
 
     def keep(self, key: int, payload: bytes) -> None:

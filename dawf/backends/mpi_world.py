@@ -25,10 +25,7 @@ def on_rank_zero(lead: Callable[[Mpi], Any], tell: Callable[[Any], Any]) -> tupl
     comm = world()
     if comm.rank:
         tune_allocator(reuse=True)
-        succeeded, outcome = Server(comm).serve()
-        if not succeeded:
-            raise outcome
-        return False, outcome
+        return False, Server(comm).serve()
 
     backend = Mpi(comm)
     try:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import ClassVar
 
 from dawf.core.errors import Stopped
 
@@ -13,6 +14,9 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 
 class Signals:
     """Notes a signal, and interrupts only work that can be dropped."""
+
+    ignored_after_a_stop: ClassVar[bool] = False
+    """For a process that ends with its run, and whose own signal may still be on its way."""
 
     def __init__(self) -> None:
         self.received: signal.Signals | None = None
@@ -24,6 +28,10 @@ class Signals:
         previous = {number: signal.signal(number, self._handle) for number in handled}
         try:
             yield
+        except Stopped:
+            if self.ignored_after_a_stop:
+                previous = dict.fromkeys(previous, signal.SIG_IGN)
+            raise
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler)

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -36,6 +37,18 @@ def test_a_job_signalled_in_the_middle_of_a_solve_finishes_elsewhere_unharmed(
     assert finish(job, 75).count("Stopped by") == 1
     finish(start(run_case(case, "--backend=serial"), tmp_path))
     assert_undisturbed(tmp_path, case)
+
+
+def test_a_signal_that_reaches_a_rank_after_the_stop_changes_nothing(tmp_path):
+    marks = tmp_path / "marks"
+    job = start([*mpiexec(2), *run_case("sampler", "--backend=mpi")], tmp_path, marks)
+    wait_for(lambda: len(list(marks.iterdir())) == 2)
+    early, late = (int(mark.name) for mark in marks.iterdir())
+    os.kill(early, signal.SIGUSR1)
+    assert any("Stopped by SIGUSR1" in line for line in job.stdout)
+    with suppress(ProcessLookupError):
+        os.kill(late, signal.SIGUSR1)
+    finish(job, 75)
 
 
 SCRIPT = """
