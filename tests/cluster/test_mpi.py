@@ -10,7 +10,7 @@ from cluster_tools import CASES, all_cases, assert_undisturbed, finish, mpiexec,
 from helpers import committed_step, wait_for
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 3])
+@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.long), 3])
 def test_every_method_gives_the_serial_bits_and_every_rank_the_result(ranks, tmp_path):
     finish(start([*mpiexec(ranks), *all_cases("'mpi'")], tmp_path))
     for case in CASES:

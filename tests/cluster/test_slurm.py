@@ -9,7 +9,6 @@ from pathlib import Path
 import psutil
 import pytest
 from cluster_tools import (
-    CASES,
     PROFILE,
     SLURM,
     all_cases,
@@ -69,10 +68,11 @@ def advances(store, process=None):
     wait_for(lambda: committed_step(store) > before or (process and process.poll() is not None))
 
 
-def test_every_method_gives_the_serial_bits_on_workers_in_jobs(tmp_path):
+def test_many_members_and_a_sweep_give_the_serial_bits_on_workers_in_jobs(tmp_path):
+    cases = ("many-members", "sweep")  # the tests below run the other two
     profile = "dawf.Slurm(cores=2, memory='2GB', interface='lo')"
-    finish(start([*SLURM, *all_cases(profile)], tmp_path))
-    for case in CASES:
+    finish(start([*SLURM, *all_cases(profile, cases)], tmp_path))
+    for case in cases:
         assert_undisturbed(tmp_path, case)
 
 
@@ -144,7 +144,7 @@ def test_separate_worlds_of_one_rank_are_refused(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("backend", ["mpi", "dask"])
+@pytest.mark.parametrize("backend", ["mpi", pytest.param("dask", marks=pytest.mark.long)])
 def test_a_submitted_job_requeues_itself_until_it_is_done(backend, tmp_path):
     folder = tmp_path / 'it\'s a $(touch oops) "folder" %j'
     folder.mkdir()

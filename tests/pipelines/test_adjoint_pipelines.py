@@ -9,6 +9,7 @@ import dawf
 from dawf.app.pipeline import Pipeline
 
 
+@pytest.mark.long
 def test_the_poisson_benchmark_matches_the_published_means():
     folder = shared_file("data/poisson-benchmark")
     changes = [f"problem.measurements={folder / 'measurements.txt'}", "method.chains=2"]
