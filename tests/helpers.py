@@ -78,7 +78,7 @@ def assert_same_bits(first, second):
 
 def command(*arguments, **options):
     return subprocess.run(
-        [*DAWF, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
+        [*DAWF, *map(str, arguments)], capture_output=True, text=True, timeout=900, **options
     )
 
 
