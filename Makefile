@@ -10,7 +10,7 @@ test: .venv/installed
 	$(BIN)/pytest -n 2 --dist loadgroup -m "not long"
 
 test-long: .venv/installed
-	$(BIN)/pytest -n 2 --dist loadgroup -m long
+	$(BIN)/pytest -n 2 --dist loadgroup -m long $(ONLY)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ import dawf
 
 
 @pytest.mark.parametrize(
-    ("seeds", "needed"), [(1, 1), pytest.param(20, 18, marks=pytest.mark.long)]
+    ("seeds", "needed"), [(2, 2), pytest.param(20, 18, marks=pytest.mark.long)]
 )
 def test_default_settings_fit_hares_and_lynxes_or_else_warn(seeds, needed):
     problem, right, quick = hare_lynx.problem(), 0, 0
