@@ -94,7 +94,7 @@ CASES = [
     Case("pCN, 1,000 unknowns", partial(pcn, "current"), STEPS, "steps", "CUQIpy 1.5.1"),
     Case("The same pCN", partial(pcn, "legacy"), STEPS, "steps", "its legacy sampler"),
     Case("Lorenz-96 ETKF", etkf, (100, 1000, 10_000), "cycles", "DAPPER 1.7.1"),
-    Case("Lorenz-96 LETKF", letkf, (41, 303, 3030), "variables", "DAPPER 1.7.1"),
+    Case("Lorenz-96 LETKF", letkf, (41, 1000, 3030), "variables", "DAPPER 1.7.1"),
     Case(
         "ES-MDA update, 100 members, 2,000 data",
         esmda,
